@@ -1,0 +1,1 @@
+"""Labels, losses, bounds, evaluation and reports."""

@@ -1,0 +1,1 @@
+"""The station's subcommands. Each imports its heavy parts only when it is called."""

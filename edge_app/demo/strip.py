@@ -1,0 +1,63 @@
+"""A simulated steel strip. Nothing here is a photograph, and its labels are exact by design."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+CLASSES = ("inclusion", "patch", "scratch")
+FRAME_SIZE = (512, 192)
+
+
+@dataclass(frozen=True)
+class SimulatedStrip:
+    """Frame i depends on (seed, i) alone, so frames are independent and can be drawn again."""
+
+    seed: int = 0
+    frame_size: tuple[int, int] = FRAME_SIZE
+    defect_rate: float = 0.2
+    light: float = 1.0
+    defocus: float = 0.0  # σ in pixels
+
+    def frame(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """Grey pixels, and labels that are 0 for sound steel and 1, 2, 3 for `CLASSES`."""
+        random = np.random.default_rng([self.seed, index])
+        image = self._surface(random)
+        labels = np.zeros(image.shape, np.uint8)
+        if random.random() < self.defect_rate:
+            for _ in range(random.integers(1, 4)):
+                label = int(random.integers(1, 4))
+                shape, contrast = self._defect(random, label)
+                image += cv2.GaussianBlur(shape.astype(np.float32), (0, 0), 1.1) * contrast
+                labels[shape > 0] = label
+        if self.defocus:
+            image = cv2.GaussianBlur(image, (0, 0), self.defocus)
+        image = image * self.light + 2.5 * random.standard_normal(image.shape, np.float32)
+        return image.clip(0, 255).astype(np.uint8), labels
+
+    def _surface(self, random: np.random.Generator) -> np.ndarray:
+        width, height = self.frame_size
+
+        def noise(across: int, along: int) -> np.ndarray:
+            cells = random.standard_normal((height // along + 2, width // across + 2), np.float32)
+            return cv2.resize(cells, self.frame_size, interpolation=cv2.INTER_CUBIC)
+
+        # Uneven light, rolling marks along the direction of travel, and grain.
+        return random.uniform(115, 145) + 6 * noise(120, 120) + 4 * noise(3, 70) + 3 * noise(2, 3)
+
+    def _defect(self, random: np.random.Generator, label: int) -> tuple[np.ndarray, float]:
+        width, height = self.frame_size
+        shape = np.zeros((height, width), np.uint8)
+        centre = random.uniform((0, 0), self.frame_size)
+        if CLASSES[label - 1] == "scratch":
+            steps = random.normal((random.normal(0, 3), random.uniform(6, 18)), 0.8, (8, 2))
+            path = steps.cumsum(0)
+            line = (centre + path - path[4]).astype(np.int32)
+            cv2.polylines(shape, [line], False, 1, int(random.integers(2, 5)))
+            return shape, random.uniform(14, 60)
+        low, high = ((3, 8), (6, 26)) if CLASSES[label - 1] == "inclusion" else ((14, 12), (40, 34))
+        angles = np.linspace(0, 2 * np.pi, 14, endpoint=False)
+        outline = np.stack([np.cos(angles), np.sin(angles)], 1) * random.uniform(low, high)
+        outline *= random.uniform(0.7, 1.15, (len(angles), 1))
+        cv2.fillPoly(shape, [(centre + outline).astype(np.int32)], 1)
+        return shape, -random.uniform(12, 55)

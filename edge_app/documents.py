@@ -1,0 +1,115 @@
+"""YAML files guarded by pydantic models, and writes that survive a power cut."""
+
+import difflib
+import os
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from edge_app.errors import LineguardError
+
+MAX_BYTES = 64 << 20
+MAX_DEPTH = 32
+
+
+class Document(BaseModel):
+    """An immutable record. Keys are read in any letter case, and unknown ones are refused."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, protected_namespaces=()
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        fields: dict[str, Any] = {}
+        for key, value in given.items():
+            name = str(key).lower().replace("-", "_")
+            if name not in cls.model_fields:
+                close = difflib.get_close_matches(name, cls.model_fields, n=1)
+                known = ", ".join(cls.model_fields)
+                hint = f"did you mean '{close[0]}'?" if close else f"the keys here are {known}"
+                raise ValueError(f"unknown key '{key}': {hint}")
+            if name in fields:
+                raise ValueError(f"'{name}' is given twice")
+            fields[name] = value
+        return fields
+
+
+D = TypeVar("D", bound=BaseModel)
+
+
+class _Loader(yaml.CSafeLoader):
+    """PyYAML keeps the last of two equal keys, which would hide a setting."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(
+                    None, None, f"'{key.value}' is given twice", key.start_mark
+                )
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def explain(error: ValidationError) -> str:
+    """Name each bad key and its fault. Values are left out, since one may be a password."""
+    return "; ".join(
+        ": ".join(
+            filter(None, [".".join(map(str, e["loc"])), e["msg"].removeprefix("Value error, ")])
+        )
+        for e in error.errors()
+    )
+
+
+def read_document(path: Path, model: type[D]) -> D:
+    """Read a YAML file as `model`, or say which key or line is wrong."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise LineguardError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB.")
+        text = path.read_bytes()
+        depth = 0
+        for event in yaml.parse(text, _Loader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                raise LineguardError(f"{path} is nested deeper than the limit of {MAX_DEPTH}.")
+        return model.model_validate(yaml.load(text, _Loader))
+    except OSError as error:
+        raise LineguardError(f"Cannot read {path}: {error.strerror}.") from error
+    except yaml.YAMLError as error:
+        raise LineguardError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    except ValidationError as error:
+        raise LineguardError(f"{path}: {explain(error)}") from error
+
+
+def write_document(path: Path, document: BaseModel) -> None:
+    content = document.model_dump(mode="json")
+    text = yaml.dump(content, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True)
+    write_atomically(path, text.encode())
+
+
+def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
+    """Replace a file so that a reader, or a power cut, finds all of the old or all of the new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

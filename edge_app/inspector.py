@@ -1,0 +1,82 @@
+"""The one object that turns a frame into a score map and a verdict."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from edge_app.backends import Outputs, Runtime, open_backend
+from edge_app.bundle import Bundle
+from edge_app.errors import LineguardError, NotInspected, Reason
+from edge_app.frame import Frame
+from edge_app.preprocessing import Layout
+from edge_app.profiles import Profile, calibrated_runtime, find_profile
+from edge_app.score_map import ScoreMap
+from edge_app.verdicts import Result, decide
+
+
+class Inspector:
+    """A bundle loaded on one runtime. Make it, use it and close it on one thread."""
+
+    def __init__(self, bundle: Bundle, runtime: Runtime) -> None:
+        self.bundle = bundle
+        self.runtime = runtime
+        self._backend = open_backend(bundle, runtime)
+
+    @classmethod
+    def open(
+        cls, path: Path | str, backend: str | None = None, precision: str | None = None
+    ) -> "Inspector":
+        """Load a calibrated bundle on the runtime that was calibrated on this machine."""
+        bundle = Bundle.open(path)
+        return cls(bundle, calibrated_runtime(bundle, backend, precision))
+
+    def profile(self, name: str) -> Profile:
+        return find_profile(self.bundle, self.runtime, name)
+
+    def prepare(self, pixels: np.ndarray) -> tuple[Layout, list[np.ndarray]]:
+        """Convert, check and cut a frame. Raises NotInspected."""
+        model = self.bundle.model
+        image = model.preprocessing.convert(pixels)
+        model.checks.check(image)
+        layout = model.preprocessing.layout((pixels.shape[1], pixels.shape[0]))
+        return layout, layout.cut(image)
+
+    def infer(self, tiles: Sequence[np.ndarray]) -> list[Outputs]:
+        """Run the graph. Raises NotInspected."""
+        try:
+            return self._backend.run(tiles)
+        except Exception as error:  # each runtime has exceptions of its own
+            raise NotInspected(Reason.BACKEND_FAULT, f"{self.runtime.backend}: {error}") from error
+
+    def score(self, pixels: np.ndarray) -> ScoreMap:
+        """Raises NotInspected where the frame or its scores cannot be trusted."""
+        layout, tiles = self.prepare(pixels)
+        return ScoreMap.from_outputs(layout, self.infer(tiles))
+
+    def inspect(self, frame: Frame | np.ndarray, profile: Profile) -> Result:
+        """A verdict for every frame: one that cannot be scored is NOT_INSPECTED."""
+        if profile.model_hash != self.bundle.model_hash or profile.runtime != self.runtime:
+            raise LineguardError(
+                f"Profile {profile.name} was calibrated for another model or runtime. "
+                f"Run `lineguard commission {self.bundle.path}`."
+            )
+        if not isinstance(frame, Frame):
+            frame = Frame(frame)
+        if frame.fault or frame.pixels is None:
+            fault = frame.fault or NotInspected(Reason.UNREADABLE, "the frame has no pixels")
+            return Result.not_inspected(frame, profile, fault)
+        try:
+            scores = self.score(frame.pixels)
+        except NotInspected as error:
+            return Result.not_inspected(frame, profile, error)
+        return decide(frame, scores, profile, self.bundle.model.classes)
+
+    def close(self) -> None:
+        self._backend.close()
+
+    def __enter__(self) -> "Inspector":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,107 @@
+"""From a score map and a profile to a verdict."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+import cv2
+import numpy as np
+
+from edge_app.errors import NotInspected
+from edge_app.frame import Frame
+from edge_app.profiles import Profile
+from edge_app.score_map import ScoreMap
+
+CONNECTIVITY = 8
+MAX_DEFECTS = 100  # listed for one frame, largest first; the flagged set itself is never cut
+
+
+class Verdict(str, Enum):
+    PASS = "PASS"
+    REJECT = "REJECT"
+    NOT_INSPECTED = "NOT_INSPECTED"
+
+
+@dataclass(frozen=True)
+class Defect:
+    """One connected flagged region of at least the profile's minimum area."""
+
+    box: tuple[int, int, int, int]  # x, y, width, height in the frame's pixels
+    area: int
+    score: float
+    class_name: str | None
+
+    def to_json(self, mm_per_pixel: tuple[float, float] | None = None) -> dict[str, Any]:
+        fields = {"box": self.box, "area": self.area, "score": self.score, "class": self.class_name}
+        if mm_per_pixel:
+            across, along = mm_per_pixel
+            box_mm = [round(v * s, 4) for v, s in zip(self.box, (across, along) * 2, strict=True)]
+            return {**fields, "box_mm": box_mm, "area_mm2": round(self.area * across * along, 4)}
+        return fields
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One frame's verdict, with the profile that decided it."""
+
+    frame: Frame
+    profile: Profile
+    verdict: Verdict
+    fault: NotInspected | None = None
+    scores: ScoreMap | None = None
+    flagged: np.ndarray | None = None  # None where nothing is flagged
+    flagged_pixels: int = 0
+    defects: tuple[Defect, ...] = ()
+
+    @classmethod
+    def not_inspected(cls, frame: Frame, profile: Profile, fault: NotInspected) -> "Result":
+        return cls(frame, profile, Verdict.NOT_INSPECTED, fault.with_traceback(None))
+
+    def to_json(self, mm_per_pixel: tuple[float, float] | None = None) -> dict[str, Any]:
+        return {
+            "frame": self.frame.name or self.frame.sequence,
+            "verdict": self.verdict.value,
+            "reason": self.fault.reason.value if self.fault else None,
+            "detail": self.fault.detail if self.fault else None,
+            "profile": self.profile.name,
+            "revision": self.profile.revision,
+            "model": self.profile.model_hash,
+            "backend": self.profile.runtime.backend,
+            "precision": self.profile.runtime.precision,
+            "flagged_pixels": self.flagged_pixels,
+            "defects": [defect.to_json(mm_per_pixel) for defect in self.defects],
+            "budget_full": self.scores is not None and self.scores.budget_full,
+        }
+
+
+def connected_regions(flagged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number a boolean image's regions from 1, and list each one's x, y, width, height and area."""
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(
+        flagged.view(np.uint8), connectivity=CONNECTIVITY
+    )
+    return labels, stats[1:]
+
+
+def decide(frame: Frame, scores: ScoreMap, profile: Profile, classes: Sequence[str]) -> Result:
+    """REJECT when a connected flagged region reaches the profile's minimum area."""
+    flagged = scores.flagged(profile.threshold)
+    if flagged is None:
+        return Result(frame, profile, Verdict.PASS, scores=scores)
+    left, top, width, height = cv2.boundingRect(flagged.view(np.uint8))
+    bounds = np.s_[top : top + height, left : left + width]
+    labels, regions = connected_regions(flagged[bounds])
+    areas = regions[:, 4]
+    defects = []
+    for index in np.argsort(-areas, kind="stable")[:MAX_DEFECTS].tolist():
+        x, y, w, h, area = regions[index].tolist()
+        if area < profile.goal.min_area:
+            break
+        box = np.s_[y : y + h, x : x + w]
+        inside = (labels[box] == index + 1).view(np.uint8)
+        _, score, _, (u, v) = cv2.minMaxLoc(scores.values[bounds][box], inside)
+        label = scores.class_at(left + x + u, top + y + v)
+        name = classes[label - 1] if label and label <= len(classes) else None
+        defects.append(Defect((left + x, top + y, w, h), area, round(score, 4), name))
+    verdict = Verdict.REJECT if defects else Verdict.PASS
+    return Result(frame, profile, verdict, None, scores, flagged, int(areas.sum()), tuple(defects))

@@ -1,0 +1,1 @@
+"""Backbones, the Mask R-CNN variants and the training loop."""
