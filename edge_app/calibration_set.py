@@ -1,0 +1,93 @@
+"""The labelled frames that a bundle carries, so that any device can repeat its calibrations."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, ValidationError
+
+from edge_app.bundle import Bundle
+from edge_app.documents import Document, explain
+from edge_app.errors import LineguardError, NotInspected
+from edge_app.images import image_hash, read_image
+
+FOLDER = "calibration"
+INDEX = "index.json"
+_REMEDY = "Copy the bundle again, or run `lineguard calibrate BUNDLE DATA`."
+
+Hash = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
+
+
+class StoredFrame(Document):
+    name: str
+    group: str
+    image: Hash  # images/<hash>.png holds the camera's pixels
+    labels: Hash  # labels/<hash>.png holds 0 for sound, 1, 2, ... for classes, 255 for ignored
+    defective: bool  # whether it has a labelled defect inside the inspected region
+
+
+class SetIndex(Document):
+    format: Literal[1] = 1
+    classes: tuple[str, ...]
+    independent_images: bool  # the user said so, in place of giving groups
+    boxes: bool  # the labels are boxes, not outlines
+    frames: tuple[StoredFrame, ...]
+
+    def to_bytes(self) -> bytes:
+        return self.model_dump_json(indent=1).encode()
+
+
+def set_name(index: bytes) -> str:
+    """A set's folder is named after its index, so that an edit of either cannot go unseen."""
+    return hashlib.sha256(index).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class CalibrationSet:
+    """Frames that fail the image checks are kept too: scoring those raises NotInspected."""
+
+    path: Path
+    index: SetIndex
+
+    @classmethod
+    def open(cls, bundle: Bundle, name: str) -> "CalibrationSet":
+        """Open the set that a profile's `calibration_set` names."""
+        path = bundle.path / FOLDER / name
+        content = (path / INDEX).read_bytes() if (path / INDEX).is_file() else b""
+        if set_name(content) != name:
+            raise LineguardError(f"The calibration set {path} is missing or was edited. {_REMEDY}")
+        try:
+            return cls(path, SetIndex.model_validate_json(content))
+        except ValidationError as error:
+            raise LineguardError(
+                f"The calibration set {path} was made by a newer lineguard ({explain(error)}). "
+                "Upgrade this one."
+            ) from error
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def frames(self) -> tuple[StoredFrame, ...]:
+        return self.index.frames
+
+    def pixels(self, frame: StoredFrame) -> np.ndarray:
+        """The frame as the camera gave it. A grey picture has one channel."""
+        return self._read("images", frame.image)
+
+    def labels(self, frame: StoredFrame) -> np.ndarray:
+        return self._read("labels", frame.labels)
+
+    def _read(self, kind: str, expected: str) -> np.ndarray:
+        file = self.path / kind / f"{expected}.png"
+        damaged = LineguardError(f"The bundle is damaged: {file} is missing or changed. {_REMEDY}")
+        try:
+            pixels = read_image(file)
+        except NotInspected as error:
+            raise damaged from error
+        if image_hash(pixels) != expected:
+            raise damaged
+        return pixels
