@@ -1,0 +1,1 @@
+"""The operator's screen and the HTTP API behind it."""
