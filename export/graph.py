@@ -1,0 +1,182 @@
+"""Mask R-CNN's inference restated with fixed shapes and no control flow, over the trained modules.
+
+Each `.float()` on a head's output marks where reduced precision ends (see `export.precision`).
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torchvision.models.detection import MaskRCNN
+from torchvision.models.detection.image_list import ImageList
+
+from edge_app.bundle import Budgets
+from export import boxes as box_maths
+from export.resampling import paste, roi_align
+
+ScoreMapKind = Literal["instance", "dense", "fused"]
+
+
+def network_input(network: MaskRCNN, size: tuple[int, int]) -> ImageList:
+    """A blank tile of (width, height), resized and padded by the network's own transform."""
+    channels = len(network.transform.image_mean)
+    return network.transform([torch.zeros(channels, size[1], size[0])])[0]
+
+
+def enlarge(maps: Tensor, size: tuple[int, int]) -> Tensor:
+    """Resize (N, C, H, W) maps bilinearly to (width, height)."""
+    if (int(maps.shape[3]), int(maps.shape[2])) == size:
+        return maps
+    return functional.interpolate(maps, size[::-1], mode="bilinear", align_corners=False)
+
+
+def withheld_unless_finite(scores: Tensor, sources: Sequence[Tensor]) -> Tensor:
+    """Push scores below 0, which the station refuses, if any source holds a NaN or an infinity.
+
+    Comparisons, top-K and some sigmoids would otherwise turn a NaN into "nothing found".
+    """
+    total = torch.cat([source.reshape(1, -1).sum(1) for source in sources]).abs()
+    finite = (total < 1e30).float().amin(0, keepdim=True)
+    return scores + (finite * 2 - 2)
+
+
+class FixedGraph(nn.Module):
+    """uint8 tile in; the outputs that `edge_app.bundle.Graph` describes out."""
+
+    anchors: Tensor
+
+    def __init__(
+        self, network: MaskRCNN, size: tuple[int, int], kind: ScoreMapKind, budgets: Budgets | None
+    ) -> None:
+        super().__init__()
+        self.network = network.eval()
+        self.size = size
+        self.kind = kind
+        self.budgets = budgets
+        images = network_input(network, size)
+        self.resized = int(images.image_sizes[0][1]), int(images.image_sizes[0][0])
+        self.padded = int(images.tensors.shape[3]), int(images.tensors.shape[2])
+        if budgets:
+            with torch.no_grad():
+                levels = list(network.backbone(images.tensors).values())
+            anchors = network.rpn.anchor_generator(images, levels)[0]
+            per_cell = network.rpn.anchor_generator.num_anchors_per_location()
+            counts = [n * level[0, 0].numel() for n, level in zip(per_cell, levels, strict=True)]
+            level = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts))
+            self.register_buffer("anchors", torch.cat([anchors, level[:, None].float()], 1))
+
+    @property
+    def output_names(self) -> list[str]:
+        names = ["scores"] if self.kind == "instance" else ["scores", "classes"]
+        return [*names, "detections", "budget_full"] if self.budgets else names
+
+    def forward(self, frame: Tensor) -> tuple[Tensor, ...]:
+        pyramid = self.network.backbone(self._normalise(frame))
+        if self.budgets is None:
+            scores, classes, logits = self._dense(pyramid)
+            return withheld_unless_finite(scores[0], [logits]), classes
+        scores, detections, full, sources = self._instances(pyramid, self.budgets)
+        if self.kind == "instance":
+            return withheld_unless_finite(scores, sources), detections, full
+        dense, classes, logits = self._dense(pyramid)
+        scores = (scores + enlarge(dense, self.size)[0]) * 0.5
+        return withheld_unless_finite(scores, [*sources, logits]), classes, detections, full
+
+    def _normalise(self, frame: Tensor) -> Tensor:
+        mean, deviation = (
+            torch.tensor(values, dtype=torch.float32).reshape(1, -1, 1, 1)
+            for values in (self.network.transform.image_mean, self.network.transform.image_std)
+        )
+        # TensorRT cannot transpose uint8, so the cast comes first.
+        image = frame.float()
+        width, height = self.size
+        grey = mean.numel() == 1
+        image = image.reshape(1, 1, height, width) if grey else image.permute(0, 3, 1, 2)
+        image = enlarge(image * (1 / (255 * deviation)) - mean / deviation, self.resized)
+        right, bottom = (p - r for p, r in zip(self.padded, self.resized, strict=True))
+        return functional.pad(image, (0, right, 0, bottom)) if right or bottom else image
+
+    def _dense(self, pyramid: dict[str, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+        logits, classes = self.network.dense_head(list(pyramid.values()))
+        logits = logits.float()
+        scores = logits.sigmoid()
+        if not all(cells.is_integer() for cells in self._unpadded_cells(scores)):
+            scores = enlarge(scores, self.padded)
+        return self._unpad(scores), self._unpad(classes.float()), logits
+
+    def _unpadded_cells(self, maps: Tensor) -> list[float]:
+        """How many rows and columns of a map lie on the image, and not on its padding."""
+        return [int(maps.shape[2 + i]) * self.resized[1 - i] / self.padded[1 - i] for i in (0, 1)]
+
+    def _unpad(self, maps: Tensor) -> Tensor:
+        rows, columns = (max(round(cells), 1) for cells in self._unpadded_cells(maps))
+        return maps if self.resized == self.padded else maps[:, :, :rows, :columns]
+
+    def _instances(
+        self, pyramid: dict[str, Tensor], budgets: Budgets
+    ) -> tuple[Tensor, Tensor, Tensor, list[Tensor]]:
+        heads = self.network.roi_heads
+        proposals, real, crowded, sources = self._propose(list(pyramid.values()), budgets)
+
+        def pooled(pool: nn.Module, boxes: Tensor) -> Tensor:
+            levels = [level for name, level in pyramid.items() if name in pool.featmap_names]
+            return roi_align(pool, levels, boxes, self.resized[1])
+
+        logits, deltas = heads.box_predictor(heads.box_head(pooled(heads.box_roi_pool, proposals)))
+        logits, deltas = logits.float(), deltas.float()
+        boxes, scores, labels = self._detect(proposals, real, logits, deltas, budgets.detections)
+
+        masks = heads.mask_predictor(heads.mask_head(pooled(heads.mask_roi_pool, boxes))).float()
+        count, classes, side, _ = map(int, masks.shape)
+        own = (torch.arange(count, dtype=torch.float32) * classes + labels).to(torch.int32)
+        chosen = masks.reshape(-1, side, side).index_select(0, own).sigmoid()
+        ratios = torch.tensor(self.size * 2, dtype=torch.float32) / torch.tensor(self.resized * 2)
+        boxes = boxes * ratios
+        score_map = paste(chosen * scores.reshape(-1, 1, 1), boxes, self.size).amax(0, keepdim=True)
+        table = torch.cat([boxes, scores[:, None], labels[:, None]], 1)
+        full = torch.maximum((scores[count - 1 :] > 0).float(), crowded)
+        return score_map, table, full, [*sources, logits, deltas, masks]
+
+    def _propose(
+        self, levels: list[Tensor], budgets: Budgets
+    ) -> tuple[Tensor, Tensor, Tensor, list[Tensor]]:
+        rpn = self.network.rpn
+        objectness, deltas = (
+            torch.cat([level.permute(0, 2, 3, 1).reshape(-1, width) for level in maps]).float()
+            for maps, width in zip(rpn.head(levels), (1, 4), strict=True)
+        )
+        candidates = min(budgets.candidates, int(self.anchors.shape[0]))
+        logits, top = torch.topk(objectness.reshape(-1), candidates)
+        anchors = self.anchors.index_select(0, top)
+        boxes = box_maths.decode(rpn.box_coder, deltas.index_select(0, top), anchors[:, :4], self.resized)
+        valid = box_maths.large_enough(boxes, rpn.min_size)
+        if rpn.score_thresh > 0:
+            valid = valid * (logits.sigmoid() >= rpn.score_thresh).float()
+        count = min(budgets.proposals, candidates)
+        kept, real = box_maths.suppress(boxes, anchors[:, 4], valid, rpn.nms_thresh, count)
+        # A budget counts as full when the last box within it is still more likely real than not.
+        last_proposal = logits.index_select(0, kept[count - 1 :]) * real[count - 1 :]
+        crowded = (torch.maximum(logits[candidates - 1 :], last_proposal) > 0).float()
+        return boxes.index_select(0, kept), real, crowded, [objectness, deltas]
+
+    def _detect(
+        self, proposals: Tensor, real: Tensor, logits: Tensor, deltas: Tensor, budget: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        heads = self.network.roi_heads
+        count, classes = int(logits.shape[0]), int(logits.shape[1]) - 1
+        scores = (logits.softmax(1)[:, 1:] * real[:, None]).reshape(-1)
+        considered = min(count * classes, 2 * count, 3840)
+        scores, top = torch.topk(scores, considered)
+        pair = torch.arange(count * classes)
+        labels = (pair % classes + 1).float().index_select(0, top)
+        boxes = box_maths.decode(
+            heads.box_coder,
+            deltas[:, 4:].reshape(-1, 4).index_select(0, top),
+            proposals.index_select(0, (pair // classes).index_select(0, top)),
+            self.resized,
+        )
+        valid = (scores > heads.score_thresh).float() * box_maths.large_enough(boxes, 1e-2)
+        kept, real = box_maths.suppress(boxes, labels, valid, heads.nms_thresh, min(budget, considered))
+        return boxes.index_select(0, kept), scores.index_select(0, kept) * real, labels.index_select(0, kept)
