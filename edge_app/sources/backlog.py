@@ -1,0 +1,60 @@
+"""The frames that wait for their reader."""
+
+from collections import deque
+from dataclasses import replace
+
+from edge_app.errors import NotInspected, Reason
+from edge_app.sources.shot import Shot
+
+_MOST_BYTES = 96 << 20
+_OVERRUN = NotInspected(Reason.DROPPED, "frames came faster than they could be inspected")
+
+
+class Backlog:
+    """Bounded in memory, yet every frame comes out, in order: the oldest as faults if need be."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._bytes = 0
+        self._shots: deque[Shot] = deque()
+        self._sequence = 0
+        self._dropped: Shot | None = None  # one run, older than all of `_shots`
+
+    def __bool__(self) -> bool:
+        return bool(self._dropped or self._shots)
+
+    @property
+    def full(self) -> bool:
+        return len(self._shots) >= self._size or self._bytes >= _MOST_BYTES
+
+    def add(self, shot: Shot) -> None:
+        while self.full:
+            oldest = self._pop()
+            count = oldest.count + (self._dropped.count if self._dropped else 0)
+            self._dropped = replace(oldest, pixels=None, name=None, fault=_OVERRUN, count=count)
+        self._shots.append(shot)
+        self._bytes += 0 if shot.pixels is None else shot.pixels.nbytes
+
+    def take(self) -> tuple[Shot, int]:
+        """The oldest frame and its sequence number."""
+        shot = self._dropped or self._shots[0]
+        if shot.count > 1:
+            shot.count -= 1
+        else:
+            self._remove_oldest()
+        self._sequence += 1
+        return shot, self._sequence - 1
+
+    def skip_before(self, clock: float) -> None:
+        """Forget the frames whose exposure may have begun before `clock`."""
+        while self and (self._dropped or self._shots[0]).earliest < clock:
+            self._sequence += self._remove_oldest().count
+
+    def _remove_oldest(self) -> Shot:
+        shot, self._dropped = self._dropped, None
+        return shot or self._pop()
+
+    def _pop(self) -> Shot:
+        shot = self._shots.popleft()
+        self._bytes -= 0 if shot.pixels is None else shot.pixels.nbytes
+        return shot

@@ -1,0 +1,208 @@
+"""Frames from a child process, which is killed when it hangs and started again with back-off."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from edge_app.errors import LineguardError, NotInspected, Reason
+from edge_app.frame import Frame
+from edge_app.sources.backlog import Backlog
+from edge_app.sources.child import Child
+from edge_app.sources.redaction import redact
+from edge_app.sources.replay import require_files
+from edge_app.sources.settings import REPLAYS, Kind, SourceSettings
+from edge_app.sources.shot import Shot
+
+log = logging.getLogger(__name__)
+
+BACK_OFF = (0.1, 0.25, 0.5, 1.0, 1.5)  # seconds before each new attempt; the last repeats
+OPEN_SECONDS = 20.0  # to open a source, or to read one file
+_READ_AHEAD = 8  # frames, where the source can wait
+
+
+class Capture:
+    """One source's frames in order. Each lost frame, and each outage, is a Frame with a fault.
+
+    A live source drops its oldest frames when the reader is slow; any other waits for it.
+    Starting does not wait for the camera. Any thread may call any method.
+    `bookmark` is a file in which a watched folder keeps its place across restarts.
+    """
+
+    def __init__(
+        self,
+        source: SourceSettings | Path | str,
+        camera: str = "camera",
+        bookmark: Path | None = None,
+    ) -> None:
+        self.settings = SourceSettings.of(source)
+        require_files(self.settings)
+        self.camera = camera
+        self.connected = False
+        self.problem: str | None = None  # why it is not connected, with no password in it
+        self._kind, self._live = self.settings.kind, self.settings.live
+        self._backlog = Backlog(self.settings.buffer if self._live else _READ_AHEAD)
+        self._changed = threading.Condition()
+        self._closing = threading.Event()
+        self._ended = False
+        self._position = 0
+        self._child: Child | None = None
+        self._thread = threading.Thread(target=self._supervise, name=camera, daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closing.set()
+            if self._child:
+                self._child.process.kill()
+            self._changed.notify_all()
+        if self._thread.is_alive():
+            self._thread.join()
+
+    def __enter__(self) -> "Capture":
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def finished(self) -> bool:
+        """Whether the source has ended, or was closed, and all its frames have been read."""
+        return self._ended and not self._backlog
+
+    def read(self, timeout: float | None = None) -> Frame | None:
+        """The next frame, or None if there is none in `timeout` seconds or it has `finished`."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._backlog or self._ended, timeout)
+            return self._take()
+
+    def read_after(self, clock: float, timeout: float) -> Frame | None:
+        """For a trigger at `clock` (`time.monotonic`): the first frame exposed after it.
+
+        Earlier frames are passed over. If that frame was lost, or the camera is down, this is a
+        Frame with a fault: a later picture could show another part. A recording gives its next.
+        """
+
+        def answered() -> bool:
+            self._backlog.skip_before(clock)
+            self._changed.notify_all()
+            return bool(self._backlog or self._ended or self.problem)
+
+        with self._changed:
+            self._changed.wait_for(answered, timeout)
+            if self.problem and not self._backlog:
+                self._backlog.add(Shot.lost(Reason.NO_CAMERA, self.problem))
+            return self._take()
+
+    def __iter__(self) -> Iterator[Frame]:
+        return iter(self.read, None)
+
+    def require_frames(self) -> None:
+        """Wait for the first attempt to connect. If that fails, close and say why."""
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self.connected or self.problem or self._backlog or self._ended
+            )
+            problem = self.problem
+        if problem:
+            self.close()
+            raise LineguardError(problem)
+
+    def _take(self) -> Frame | None:
+        if not self._backlog:
+            return None
+        shot, sequence = self._backlog.take()
+        self._changed.notify_all()
+        return shot.frame(self.camera, sequence, self._live)
+
+    def _supervise(self) -> None:
+        failures, pause = 0, 0.0
+        try:
+            while not self._closing.is_set():
+                problem = self._attempt(pause)
+                if problem is None or self._closing.is_set():
+                    return
+                failures = 0 if self.connected else failures + 1
+                pause = BACK_OFF[min(failures, len(BACK_OFF) - 1)]
+                if not self._report(redact(problem, self.settings.address)):
+                    return
+        finally:
+            with self._changed:
+                self.connected, self._ended = False, True
+                self._changed.notify_all()
+
+    def _attempt(self, pause: float) -> str | None:
+        """Run one capture process. Returns why it failed, or None at the source's end."""
+        try:
+            child = Child(self.camera, self.settings.address)
+        except OSError as error:
+            self._closing.wait(pause)
+            return f"Cannot start the capture process: {error.strerror}."
+        with self._changed:
+            self._child = child
+        try:
+            if self._closing.wait(pause):  # meanwhile, the process loads its libraries
+                return None
+            return self._receive(child)
+        except (EOFError, ConnectionError):
+            pass
+        finally:
+            child.stop()
+        code = child.process.returncode
+        return f"The capture process ended with status {code}. {child.last_words}".strip()
+
+    def _receive(self, child: Child) -> str | None:
+        settings, channel = self.settings, child.channel
+        channel.send((settings, self._position))
+        steady = settings.timeout + (2 / settings.frame_rate if settings.frame_rate else 0)
+        if self._kind in REPLAYS or self._kind is Kind.WATCHED:
+            steady += OPEN_SECONDS
+        patience = max(OPEN_SECONDS, steady)
+        while channel.wait(patience):
+            message = channel.receive()
+            if isinstance(message, StopIteration):
+                return None
+            if isinstance(message, LineguardError):
+                return str(message)
+            if not self.connected:
+                self._connect()
+            if message:
+                self._position = message[0].position
+                self._add(channel.fill(*message))
+            patience = steady
+        return f"{settings} gave no frame for {patience:g} s. Check its cable and its power."
+
+    def _connect(self) -> None:
+        if self.problem:
+            log.warning("%s is back.", self.camera)
+        with self._changed:
+            self.connected, self.problem = True, None
+            self._changed.notify_all()
+
+    def _add(self, shot: Shot) -> None:
+        with self._changed:
+            if not self._live:
+                self._changed.wait_for(lambda: not self._backlog.full or self._closing.is_set())
+            if not self._closing.is_set():
+                self._backlog.add(shot)
+                self._changed.notify_all()
+
+    def _report(self, problem: str) -> bool:
+        """Mark the outage among the frames. Returns whether another attempt could help."""
+        recording = self._kind in REPLAYS
+        if problem != self.problem and not recording:
+            log.warning("%s: %s", self.camera, problem)
+        with self._changed:
+            began = self.problem is None
+            self.connected, self.problem = False, problem
+            if began:
+                now = time.monotonic()
+                reason = Reason.UNREADABLE if recording else Reason.NO_CAMERA
+                self._add(Shot(None, fault=NotInspected(reason, problem), earliest=now))
+        # A recording goes on after the frame that broke it, unless the next one does so too.
+        self._position += recording
+        return began or not recording

@@ -1,0 +1,64 @@
+"""A capture process, as its parent sees it."""
+
+import logging
+import os
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+from edge_app.sources.channel import Channel
+from edge_app.sources.redaction import redact
+
+log = logging.getLogger(__name__)
+
+_REAP_SECONDS = 2.0
+
+
+class Child:
+    """The process dies with the thread that makes this, so make it on one that lasts."""
+
+    def __init__(self, camera: str, address: str) -> None:
+        self.channel, descriptors = Channel.pair()
+        self.last_words = ""
+        environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+        environment.pop("NOTIFY_SOCKET", None)
+        # The address goes over the channel: any user can read a command line.
+        start = (
+            f"import sys; sys.path[:] = {sys.path!r}; import {__package__}.worker as w; w.main()"
+        )
+        try:
+            self.process = subprocess.Popen(
+                [sys.executable, "-c", start, *map(str, (os.getpid(), *descriptors))],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                pass_fds=descriptors,
+                env=environment,
+                errors="replace",
+                start_new_session=True,  # Ctrl-C is the parent's to handle
+            )
+        except OSError:
+            self.channel.close()
+            raise
+        finally:
+            for descriptor in descriptors:
+                os.close(descriptor)
+        self._relay = threading.Thread(
+            target=self._relay_output, args=(camera, address), name=f"{camera}-log", daemon=True
+        )
+        self._relay.start()
+
+    def _relay_output(self, camera: str, address: str) -> None:
+        assert self.process.stdout
+        with self.process.stdout as output:
+            for line in filter(None, map(str.strip, output)):
+                self.last_words = redact(line, address)
+                log.debug("%s: %s", camera, self.last_words)
+
+    def stop(self) -> None:
+        self.process.kill()
+        with suppress(subprocess.TimeoutExpired):  # stuck in the kernel: it is reaped later
+            self.process.wait(_REAP_SECONDS)
+        self._relay.join(_REAP_SECONDS)
+        self.channel.close()

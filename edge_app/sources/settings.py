@@ -1,0 +1,160 @@
+"""What a source is, and how it is set up."""
+
+import re
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
+
+from edge_app.documents import Document
+from edge_app.images import IMAGE_SUFFIXES
+from edge_app.sources.redaction import redact
+
+_WATCH = "watch:"
+
+
+class Kind(str, Enum):
+    """Each value finishes the sentence "The source is ..."."""
+
+    IMAGES = "an image or a folder of images"
+    VIDEO = "a video file"
+    WATCHED = "a watched folder"
+    SIMULATOR = "the simulator"
+    V4L2 = "a V4L2 camera"
+    STREAM = "a network stream"
+    GSTREAMER = "a GStreamer pipeline"
+    BASLER = "a Basler camera"
+
+
+REPLAYS = frozenset({Kind.IMAGES, Kind.VIDEO, Kind.SIMULATOR})
+CAMERAS = frozenset({Kind.V4L2, Kind.STREAM, Kind.GSTREAMER, Kind.BASLER})
+_DIRECT = frozenset({Kind.V4L2, Kind.BASLER})
+# A setting that a source would ignore is refused.
+_APPLIES_TO = {
+    "exposure_us": _DIRECT | {Kind.GSTREAMER},
+    "gain": _DIRECT | {Kind.GSTREAMER},
+    "frame_size": _DIRECT | {Kind.SIMULATOR},
+    "frame_rate": _DIRECT | REPLAYS,
+    "pixel_format": _DIRECT,
+    "features": {Kind.BASLER},
+    "free_running": CAMERAS,
+    "latency": CAMERAS | {Kind.WATCHED},
+    "loop": {Kind.IMAGES, Kind.VIDEO},
+    "frames": REPLAYS,
+    "simulator": {Kind.SIMULATOR},
+}
+
+
+class SimulatorSettings(Document):
+    seed: NonNegativeInt = 0
+    defect_rate: float = Field(0.2, ge=0, le=1)
+    light: NonNegativeFloat = 1.0
+    defocus: NonNegativeFloat = 0.0
+
+
+class SourceSettings(Document):
+    """A source. A plain address stands for the whole: `SourceSettings.of("/dev/video0")`.
+
+    `str`, `repr` and dumps hold no password; `address` itself may.
+    """
+
+    address: str = Field(min_length=1, max_length=4096, repr=False)
+    exposure_us: PositiveFloat | None = None
+    gain: float | None = None  # in the camera's own unit
+    frame_size: tuple[PositiveInt, PositiveInt] | None = None  # width, height
+    frame_rate: PositiveFloat | None = None  # files and the simulator then play as a camera would
+    pixel_format: str | None = None
+    features: dict[str, bool | int | float | str] = Field(default_factory=dict)  # GenICam's
+    free_running: bool = True  # False where a wire or an encoder starts each exposure
+    latency: NonNegativeFloat | None = None  # the most seconds from exposure to arrival
+    timeout: PositiveFloat = 2.0  # seconds of silence that count as an outage
+    buffer: int = Field(32, ge=1, le=4096)  # frames that may wait before the oldest is dropped
+    loop: bool = False
+    frames: PositiveInt | None = None  # end after this many
+    simulator: SimulatorSettings = SimulatorSettings()
+
+    @classmethod
+    def of(cls, source: "SourceSettings | Path | str") -> "SourceSettings":
+        return cls.model_validate(source)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _plain_address(cls, given: Any) -> Any:
+        return {"address": given} if isinstance(given, str | int | Path) else given
+
+    @field_validator("address", mode="before")
+    @classmethod
+    def _address_as_text(cls, given: Any) -> Any:
+        return str(given).strip() if isinstance(given, str | int | Path) else given
+
+    @field_validator("frame_size", mode="before")
+    @classmethod
+    def _size_as_text(cls, given: Any) -> Any:
+        return re.split(r"\s*[xX×,]\s*", given) if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _settings_apply(self) -> "SourceSettings":
+        for name in self.model_dump(exclude_defaults=True).keys() & _APPLIES_TO.keys():
+            if self.kind not in _APPLIES_TO[name]:
+                raise ValueError(f"'{name}' cannot be set here on {self.kind.value}: remove it")
+        return self
+
+    @field_serializer("address")
+    def _without_password(self, address: str) -> str:
+        return redact(address)
+
+    def __str__(self) -> str:
+        return " ".join(redact(self.address).split())
+
+    @property
+    def kind(self) -> Kind:
+        address = self.address.lower()
+        if address == "simulator":
+            return Kind.SIMULATOR
+        if address.partition(":")[0] == "basler":
+            return Kind.BASLER
+        if address.startswith(_WATCH):
+            return Kind.WATCHED
+        if re.match(r"[a-z][a-z0-9+]*://", address):
+            return Kind.STREAM
+        if re.match(r"\w+src\b.*!", address, re.DOTALL) or re.search(r"!\s*appsink\b", address):
+            return Kind.GSTREAMER
+        if self.path.is_dir() or self.path.suffix.lower() in IMAGE_SUFFIXES:
+            return Kind.IMAGES
+        if address.isdecimal() or address.startswith(("/dev/video", "/dev/v4l/")):
+            return Kind.V4L2
+        return Kind.VIDEO
+
+    @property
+    def path(self) -> Path:
+        """The file or folder, for sources that are one."""
+        watched = self.address.lower().startswith(_WATCH)
+        return Path(self.address[len(_WATCH) :].strip() if watched else self.address).expanduser()
+
+    @property
+    def finite(self) -> bool:
+        """Whether it ends by itself. It can then be opened again for the same frames."""
+        endless = self.loop or self.kind is Kind.SIMULATOR
+        return self.kind in REPLAYS and (self.frames is not None or not endless)
+
+    @property
+    def live(self) -> bool:
+        """Whether frames come at their own pace, so that a slow reader loses some."""
+        return self.kind in CAMERAS or self.frame_rate is not None
+
+    def relative_to(self, folder: Path) -> "SourceSettings":
+        """The same source, with a relative path counted from `folder`."""
+        if self.kind not in (Kind.IMAGES, Kind.VIDEO, Kind.WATCHED):
+            return self
+        prefix = _WATCH if self.kind is Kind.WATCHED else ""
+        return self.model_copy(update={"address": f"{prefix}{folder / self.path}"})
