@@ -1,29 +1,33 @@
 """Frames from a child process, which is killed when it hangs and started again with back-off."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from edge_app.errors import LineguardError, NotInspected, Reason
+from edge_app.errors import LineguardError, Reason
 from edge_app.frame import Frame
 from edge_app.sources.backlog import Backlog
+from edge_app.sources.channel import Channel
 from edge_app.sources.child import Child
 from edge_app.sources.redaction import redact
 from edge_app.sources.replay import require_files
-from edge_app.sources.settings import REPLAYS, Kind, SourceSettings
+from edge_app.sources.settings import CAMERAS, REPLAYS, SourceSettings
 from edge_app.sources.shot import Shot
 
 log = logging.getLogger(__name__)
 
 BACK_OFF = (0.1, 0.25, 0.5, 1.0, 1.5)  # seconds before each new attempt; the last repeats
 OPEN_SECONDS = 20.0  # to open a source, or to read one file
+_REMINDER_SECONDS = 0.75  # between the faults that say that an outage goes on
+_TICK_SECONDS = 0.1
 _READ_AHEAD = 8  # frames, where the source can wait
 
 
 class Capture:
-    """One source's frames in order. Each lost frame, and each outage, is a Frame with a fault.
+    """One source's frames in order. Each lost frame, and each second of outage, has a fault.
 
     A live source drops its oldest frames when the reader is slow; any other waits for it.
     Starting does not wait for the camera. Any thread may call any method.
@@ -41,12 +45,14 @@ class Capture:
         self.camera = camera
         self.connected = False
         self.problem: str | None = None  # why it is not connected, with no password in it
+        self.line_stopped = False  # set it to excuse the silence of a camera that an encoder drives
         self._kind, self._live = self.settings.kind, self.settings.live
         self._backlog = Backlog(self.settings.buffer if self._live else _READ_AHEAD)
         self._changed = threading.Condition()
         self._closing = threading.Event()
         self._ended = False
         self._position = 0
+        self._reminder = 0.0
         self._child: Child | None = None
         self._thread = threading.Thread(target=self._supervise, name=camera, daemon=True)
 
@@ -76,8 +82,16 @@ class Capture:
 
     def read(self, timeout: float | None = None) -> Frame | None:
         """The next frame, or None if there is none in `timeout` seconds or it has `finished`."""
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
         with self._changed:
-            self._changed.wait_for(lambda: self._backlog or self._ended, timeout)
+            while not (self._backlog or self._ended):
+                now = time.monotonic()
+                if self.problem and self._kind not in REPLAYS and now >= self._reminder:
+                    self._mark_outage(self.problem)
+                elif now >= deadline:
+                    break
+                else:
+                    self._changed.wait(min(deadline - now, _TICK_SECONDS))
             return self._take()
 
     def read_after(self, clock: float, timeout: float) -> Frame | None:
@@ -95,7 +109,7 @@ class Capture:
         with self._changed:
             self._changed.wait_for(answered, timeout)
             if self.problem and not self._backlog:
-                self._backlog.add(Shot.lost(Reason.NO_CAMERA, self.problem))
+                self._mark_outage(self.problem)
             return self._take()
 
     def __iter__(self) -> Iterator[Frame]:
@@ -158,11 +172,11 @@ class Capture:
     def _receive(self, child: Child) -> str | None:
         settings, channel = self.settings, child.channel
         channel.send((settings, self._position))
-        steady = settings.timeout + (2 / settings.frame_rate if settings.frame_rate else 0)
-        if self._kind in REPLAYS or self._kind is Kind.WATCHED:
-            steady += OPEN_SECONDS
-        patience = max(OPEN_SECONDS, steady)
-        while channel.wait(patience):
+        steady = settings.timeout or math.inf
+        steady += 2 / settings.frame_rate if settings.frame_rate else 0
+        steady += 0 if self._kind in CAMERAS else OPEN_SECONDS
+        patience = OPEN_SECONDS
+        while self._hears(channel, patience):
             message = channel.receive()
             if isinstance(message, StopIteration):
                 return None
@@ -173,8 +187,19 @@ class Capture:
             if message:
                 self._position = message[0].position
                 self._add(channel.fill(*message))
-            patience = steady
+                patience = steady
+            elif not settings.free_running or self._kind not in CAMERAS:
+                patience = steady
         return f"{settings} gave no frame for {patience:g} s. Check its cable and its power."
+
+    def _hears(self, channel: Channel, patience: float) -> bool:
+        silence = 0.0
+        while not channel.wait(_TICK_SECONDS):
+            excused = self.line_stopped and not self.settings.free_running and self.connected
+            silence = 0.0 if excused else silence + _TICK_SECONDS
+            if silence >= patience:
+                return False
+        return True
 
     def _connect(self) -> None:
         if self.problem:
@@ -191,6 +216,14 @@ class Capture:
                 self._backlog.add(shot)
                 self._changed.notify_all()
 
+    def _mark_outage(self, problem: str) -> None:
+        recording = self._kind in REPLAYS
+        shot = Shot.lost(Reason.UNREADABLE if recording else Reason.NO_CAMERA, problem)
+        if self._live or not recording:
+            shot.earliest = shot.clock
+        self._reminder = shot.clock + _REMINDER_SECONDS
+        self._add(shot)
+
     def _report(self, problem: str) -> bool:
         """Mark the outage among the frames. Returns whether another attempt could help."""
         recording = self._kind in REPLAYS
@@ -200,9 +233,7 @@ class Capture:
             began = self.problem is None
             self.connected, self.problem = False, problem
             if began:
-                now = time.monotonic()
-                reason = Reason.UNREADABLE if recording else Reason.NO_CAMERA
-                self._add(Shot(None, fault=NotInspected(reason, problem), earliest=now))
+                self._mark_outage(problem)
         # A recording goes on after the frame that broke it, unless the next one does so too.
         self._position += recording
         return began or not recording

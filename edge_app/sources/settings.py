@@ -77,7 +77,7 @@ class SourceSettings(Document):
     features: dict[str, bool | int | float | str] = Field(default_factory=dict)  # GenICam's
     free_running: bool = True  # False where a wire or an encoder starts each exposure
     latency: NonNegativeFloat | None = None  # the most seconds from exposure to arrival
-    timeout: PositiveFloat = 2.0  # seconds of silence that count as an outage
+    timeout: PositiveFloat | None = 2.0  # seconds of silence that count as an outage
     buffer: int = Field(32, ge=1, le=4096)  # frames that may wait before the oldest is dropped
     loop: bool = False
     frames: PositiveInt | None = None  # end after this many
