@@ -3,10 +3,10 @@
 import platform
 from datetime import datetime
 from enum import Enum
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from edge_app.backends import Runtime, all_backends, fastest_runtime
 from edge_app.bundle import Bundle
@@ -27,6 +27,11 @@ class Risk(str, Enum):
         return self in (Risk.FNR, Risk.ESCAPE)
 
 
+class Grid(str, Enum):
+    LOGIT = "logit"
+    PAPER = "paper"  # steps of 0.01
+
+
 class Goal(Document):
     """What the user asked for. It is the same on every runtime, and fixed before calibration."""
 
@@ -35,6 +40,13 @@ class Goal(Document):
     confidence: float | None = Field(None, gt=0, lt=1)
     per_class: bool = False
     min_area: PositiveInt = 1
+    grid: Grid = Grid.LOGIT
+
+    @model_validator(mode="after")
+    def _classes_apply(self) -> "Goal":
+        if self.per_class and not self.risk.bounds_misses:
+            raise ValueError(f"--per-class applies to fnr and escape, not to {self.risk.value}")
+        return self
 
     @property
     def name(self) -> str:
@@ -61,6 +73,7 @@ class Price(Document):
     flagged_area: Estimate | None = None
     false_rejects: Estimate | None = None
     escapes: Estimate | None = None
+    held_out: bool = False  # otherwise it was measured on the calibration set itself
 
 
 class Profile(Document):
@@ -78,12 +91,17 @@ class Profile(Document):
     promise: str
     assumptions: tuple[str, ...] = ()
     price: Price = Price()
+    class_units: dict[str, int] = Field(default_factory=dict)  # for a per-class goal
+    not_inspected_share: float = 0  # of the calibration frames; it is not guaranteed
+    independent_images: bool = False
+    overlap_checked: bool = False  # whether the model lists its training images
+    boxes: bool = False
 
     @model_validator(mode="after")
     def _threshold_is_whole(self) -> "Profile":
         exact = float(np.float32(self.threshold)) == self.threshold
         if not exact or abs(1 - self.threshold - self.lambda_hat) > 1e-9:
-            raise ValueError("the threshold was edited or damaged: calibrate again")
+            raise ValueError("the threshold was edited or damaged")
         return self
 
     @property
@@ -91,16 +109,54 @@ class Profile(Document):
         return self.goal.name
 
 
+class Refused(Document):
+    """A goal that another runtime met and this one could not."""
+
+    name: str
+    runtime: Runtime
+    reason: str
+
+
 class ProfileBook(Document):
     """All of a bundle's current profiles. One file, so that they are replaced all at once."""
 
     format: Literal[1] = 1
+    edition: int = 0  # history/<edition>.yaml is a copy
+    previous: int | None = None  # the edition that a rollback restores
+    model_hash: str | None = None
+    calibration_set: str | None = None
+    goals: tuple[Goal, ...] = ()  # what `lineguard commission` calibrates on each runtime
     profiles: tuple[Profile, ...] = ()
+    refused: tuple[Refused, ...] = ()
+
+    @field_validator("format", mode="before")
+    @classmethod
+    def _known_format(cls, version: Any) -> Any:
+        if isinstance(version, int) and version > 1:
+            raise ValueError("the profiles were made by a newer lineguard: upgrade this one")
+        return version
+
+    @model_validator(mode="after")
+    def _not_mixed(self) -> "ProfileBook":
+        if len({(p.name, p.runtime) for p in self.profiles}) < len(self.profiles):
+            raise ValueError("a profile is listed twice")
+        for profile in self.profiles if self.goals else ():
+            if profile.goal not in self.goals or profile.calibration_set != self.calibration_set:
+                raise ValueError(f"profile {profile.name} was edited, or is from another file")
+        return self
+
+    def on(self, runtime: Runtime) -> dict[str, Profile]:
+        return {profile.name: profile for profile in self.profiles if profile.runtime == runtime}
 
 
 def read_profiles(bundle: Bundle) -> ProfileBook:
     path = bundle.path / PROFILES
-    return read_document(path, ProfileBook) if path.exists() else ProfileBook()
+    try:
+        return read_document(path, ProfileBook) if path.exists() else ProfileBook()
+    except LineguardError as error:
+        raise LineguardError(
+            f"{error}. If the file is damaged, `lineguard rollback {bundle.path}` restores it."
+        ) from error
 
 
 def calibrated_runtime(
@@ -154,6 +210,9 @@ def usable_profiles(bundle: Bundle, runtime: Runtime) -> dict[str, Profile]:
 def find_profile(bundle: Bundle, runtime: Runtime, name: str) -> Profile:
     profiles = usable_profiles(bundle, runtime)
     if name.lower() not in profiles:
+        for refused in read_profiles(bundle).refused:
+            if (refused.name, refused.runtime) == (name.lower(), runtime):
+                raise LineguardError(f"On {runtime}, {refused.reason}")
         raise LineguardError(
             f"{bundle.path} has no profile '{name}' for {runtime}. "
             f"Choose from {', '.join(profiles)}, or add it with `lineguard calibrate`."

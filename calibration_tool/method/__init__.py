@@ -1,0 +1,1 @@
+"""The method itself, as pure NumPy functions: counts, losses, bounds and the choice of λ̂."""

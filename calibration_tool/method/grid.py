@@ -1,0 +1,28 @@
+"""The thresholds that calibration chooses from. They are fixed before any data is seen."""
+
+import numpy as np
+
+from edge_app.profiles import Grid, Risk
+
+
+def _with_ends(thresholds: np.ndarray) -> np.ndarray:
+    """0 flags everything. Only +∞ flags nothing, since scores do reach 1."""
+    return np.unique(np.concatenate([[0], thresholds, [np.inf]]).astype(np.float32))
+
+
+GRIDS = {
+    # Near 1, some neighbours round to the same float32. Over 2,000 are left.
+    Grid.LOGIT: _with_ends(1 / (1 + np.exp(-np.linspace(-14, 14, 2101)))),
+    Grid.PAPER: _with_ends(np.arange(1, 101) / 100),
+}
+THRESHOLDS = np.unique(np.concatenate(list(GRIDS.values())))  # frames are counted at all of these
+
+
+def column_of(threshold: float | np.ndarray) -> np.ndarray:
+    """Where a point of a grid lies in THRESHOLDS."""
+    return np.searchsorted(THRESHOLDS, np.asarray(threshold, np.float32))
+
+
+def from_safe_end(grid: Grid, risk: Risk) -> np.ndarray:
+    """A grid's thresholds, starting from the trivial set, whose loss is 0."""
+    return GRIDS[grid] if risk.bounds_misses else GRIDS[grid][::-1]

@@ -1,0 +1,71 @@
+"""The four risks: the loss of a frame, and of a unit (one group of frames)."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from calibration_tool.method.counts import FrameCounts
+from edge_app.profiles import Risk
+
+Units = Mapping[Hashable, Sequence[FrameCounts]]
+FrameValue = Callable[[FrameCounts], np.ndarray | None]
+
+
+def frame_loss(frame: FrameCounts, risk: Risk, label: int | None = None) -> np.ndarray | None:
+    """The loss at each threshold, or None where the risk does not apply to the frame.
+
+    With `label`, only that class counts as a defect.
+    """
+    present = [known for known in frame.defects if label in (None, known)]
+    match risk:
+        case Risk.FNR if present:
+            total = sum(frame.defects[known] for known in present)
+            return (total - sum(frame.caught[known] for known in present)) / np.float64(total)
+        case Risk.ESCAPE if present:
+            return ~frame.rejected
+        case Risk.FALSE_REJECT if not frame.defects:
+            return frame.rejected
+        case Risk.FDR:
+            judged = judged_flags(frame)
+            return (judged - sum(frame.caught.values())) / np.maximum(judged, 1)
+    return None
+
+
+def judged_flags(frame: FrameCounts) -> np.ndarray:
+    """Flagged pixels that the labels call either sound or defective."""
+    return frame.flagged if frame.ignored is None else frame.flagged - frame.ignored
+
+
+def flagged_share(frame: FrameCounts) -> np.ndarray:
+    return frame.flagged / frame.pixels
+
+
+def unit_means(units: Units, value: FrameValue, width: int) -> tuple[list[Hashable], np.ndarray]:
+    """The units with a frame that `value` applies to, and its (unit, threshold) mean over those."""
+    names: list[Hashable] = []
+    means = np.zeros((len(units), width))
+    for name, frames in units.items():
+        row, count = means[len(names)], 0
+        for applied in map(value, frames):
+            if applied is not None:
+                row += applied
+                count += 1
+        if count:
+            row /= count
+            names.append(name)
+    return names, means[: len(names)]
+
+
+def unit_losses(
+    units: Units, risk: Risk, label: int | None = None
+) -> tuple[list[Hashable], np.ndarray]:
+    """The units that a risk applies to, in the order given, and their (unit, threshold) losses."""
+    width = next((len(frames[0].flagged) for frames in units.values() if frames), 1)
+    return unit_means(units, partial(frame_loss, risk=risk, label=label), width)
+
+
+def is_binary(units: Units, risk: Risk) -> bool:
+    """Whether a unit's loss is 0 or 1 by design, and not merely in this sample."""
+    one_frame_each = all(len(frames) <= 1 for frames in units.values())
+    return one_frame_each and risk in (Risk.ESCAPE, Risk.FALSE_REJECT)
