@@ -1,0 +1,74 @@
+"""From the names in label files to label values that stay the same from one set to the next."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from calibration_tool.labels.dataset import IGNORE, Annotation
+from calibration_tool.labels.files import Images, fold
+from edge_app.errors import LineguardError
+
+ONE_CLASS = "defect"  # the class of a set that tells no classes apart
+_SOUND = {"background", "defect-free"}
+_IGNORED = {"ignore", "void"}
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """What a format's reader found."""
+
+    format: str
+    images: Images
+    # By image name. None is a stated "no defects", and an image that is absent is unlabelled.
+    annotations: Mapping[str, Annotation | None]
+    used: set[str]  # the class names that the annotations use
+    listed: Sequence[str] = field(default=())  # the set's own list of classes, used or not
+    boxes: bool = False
+
+
+def _word(name: str) -> str:
+    return fold(name).strip("_").replace("_", "-").replace(" ", "-")
+
+
+def means_sound(name: str) -> bool:
+    return _word(name) in _SOUND
+
+
+def means_ignore(name: str) -> bool:
+    return _word(name) in _IGNORED
+
+
+def number_classes(
+    found: Found, known: Sequence[str], ignore: str | None
+) -> tuple[tuple[str, ...], dict[str, int]]:
+    """The set's classes, and the label value for each name that it uses.
+
+    `known` classes keep their values. Others follow in the set's own order, or else by name.
+    """
+    ids = {}
+    names = []
+    for name in dict.fromkeys([*found.listed, *sorted(found.used, key=_natural)]):
+        if means_ignore(name) or fold(name) == fold(ignore or ""):
+            ids[name] = IGNORE
+        elif means_sound(name):
+            ids[name] = 0
+        elif name in found.used or not known:
+            names.append(name)
+    classes = list(known)
+    values = {fold(name): value for value, name in enumerate(known, 1)}
+    # A bare number is the class in that place, unless the known classes are bare numbers too.
+    if not all(name.isdecimal() for name in known):
+        values = {str(value): value for value in range(1, len(known) + 1)} | values
+    if len(known) == 1 and names == [ONE_CLASS]:
+        values[ONE_CLASS] = 1
+    for name in names:
+        if fold(name) not in values:
+            classes.append(name.strip())
+            values[fold(name)] = len(classes)
+        ids[name] = values[fold(name)]
+    if len(classes) >= IGNORE:
+        raise LineguardError(f"There are {len(classes)} classes, above the limit of {IGNORE - 1}.")
+    return tuple(classes), ids
+
+
+def _natural(name: str) -> tuple[int, str, str]:
+    return (len(name) if name.isdecimal() else IGNORE), fold(name), name

@@ -1,0 +1,194 @@
+"""Finding a set's files, and reading its text, JSON, XML and CSV."""
+
+import csv
+import json
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+from xml.etree.ElementTree import Element, ParseError
+
+from edge_app.errors import LineguardError
+from edge_app.images import is_image
+
+MAX_FILES = 1_000_000
+MAX_TEXT_BYTES = 1 << 30
+_HEADER_WITHIN = 50  # rows
+_BATCH = 64
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """Results in order, a few at a time, so that memory is bounded and an error stops the rest."""
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        for start in range(0, len(items), _BATCH):
+            yield from pool.map(work, items[start : start + _BATCH])
+
+
+def some(names: Iterable[object]) -> str:
+    """The first few, for a message."""
+    names = list(names)
+    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+    return ", ".join(map(str, names[:3])) + more
+
+
+def fold(text: str) -> str:
+    """A name without the differences that typing and file systems bring."""
+    return unicodedata.normalize("NFC", text.strip()).casefold()
+
+
+def list_files(folder: Path) -> list[Path]:
+    """Every file below a folder that is not hidden, in order."""
+    files: list[Path] = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        here = Path(parent)
+        if here.is_symlink() and here != folder and here.resolve() in here.absolute().parents:
+            names, folders[:] = [], []
+        folders[:] = sorted(f for f in folders if not f.startswith((".", "__MACOSX")))
+        files += [here / name for name in sorted(names) if not name.startswith(".")]
+        if len(files) > MAX_FILES:
+            raise LineguardError(f"{folder} holds more than the limit of {MAX_FILES:,} files.")
+    return files
+
+
+def child(folder: Path, *names: str) -> Path | None:
+    """The first of `names` that is in the folder, in any letter case."""
+    present = {fold(name): name for name in os.listdir(folder)}  # noqa: PTH208 (far quicker)
+    return next((folder / present[fold(name)] for name in names if fold(name) in present), None)
+
+
+class Images:
+    """The images below a folder, found by the names that label files give them."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        start = len(folder.parts)
+        self.paths = {"/".join(p.parts[start:]): p for p in list_files(folder) if is_image(p)}
+        if not self.paths:
+            raise LineguardError(f"There are no images in {folder}. Name their folder in --images.")
+        # Each ending of each path, with and without the extension: b/c.png, b/c, c.png and c.
+        self._endings: dict[str, list[str]] = defaultdict(list)
+        for name in self.paths:
+            parts = fold(f"{folder.name}/{name}").split("/")
+            for first in range(len(parts)):
+                ending = "/".join(parts[first:])
+                self._endings[ending].append(name)
+                self._endings[ending.rpartition(".")[0]].append(name)
+
+    def find(self, reference: str) -> str | None:
+        """The image whose path ends most like the reference."""
+        reference = reference.replace("\\", "/")
+        if reference in self.paths:
+            return reference
+        parts = fold(reference).split("/")
+        for first in range(len(parts)):
+            if names := self._endings.get("/".join(parts[first:])):
+                if len(names) > 1:
+                    raise LineguardError(
+                        f"'{reference}' could be {' or '.join(names[:2])} in {self.folder}. "
+                        "Rename one, or name the right folder in --images."
+                    )
+                return names[0]
+        return None
+
+    def require(self, reference: str, labels: Path) -> str:
+        name = self.find(reference)
+        if name is None:
+            raise LineguardError(
+                f"{labels} has labels for '{reference}', which is not in {self.folder}. "
+                "Put the image there, or name its folder in --images."
+            )
+        return name
+
+
+def _read_bytes(path: Path) -> bytes:
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise LineguardError(f"{path} is larger than the limit of {MAX_TEXT_BYTES >> 30} GB.")
+    return path.read_bytes()
+
+
+def read_lines(path: Path) -> list[str]:
+    try:
+        return _read_bytes(path).decode("utf-8-sig").splitlines(keepends=True)
+    except UnicodeDecodeError as error:
+        raise LineguardError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(_read_bytes(path))
+    except (ValueError, RecursionError) as error:
+        raise LineguardError(f"{path} is not valid JSON: {error}.") from error
+
+
+def read_xml(path: Path) -> Element:
+    from defusedxml.ElementTree import fromstring
+
+    try:
+        return fromstring(_read_bytes(path))
+    except (ParseError, ValueError, LookupError) as error:
+        raise LineguardError(f"{path} is not valid XML: {error}.") from error
+
+
+@contextmanager
+def understood(where: object, expected: str) -> Iterator[None]:
+    """Turn a missing key or a value of the wrong kind into a message that says where it is."""
+    try:
+        yield
+    except KeyError as error:
+        raise LineguardError(f"{where} is not {expected}: {error} is missing.") from error
+    except (AttributeError, IndexError, OverflowError, TypeError, ValueError) as error:
+        raise LineguardError(f"{where} is not {expected}: {error}.") from error
+
+
+def read_table(
+    path: Path, columns: Mapping[str, Sequence[str]]
+) -> list[tuple[int, dict[str, str]]] | None:
+    """The line number and wanted cells of each row, or None if no header names those columns.
+
+    `columns` gives the spellings of each, in lower case and without punctuation.
+    """
+    csv.field_size_limit(MAX_TEXT_BYTES)
+    lines = read_lines(path)
+    for separator in ",;\t|":
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        with understood(path, "a CSV file"):
+            for header in islice(rows, _HEADER_WITHIN):
+                if places := _places(header, columns):
+                    return list(_cells(path, rows, header, places))
+    return None
+
+
+def _places(header: list[str], columns: Mapping[str, Sequence[str]]) -> dict[str, int] | None:
+    titles = ["".join(filter(str.isalnum, fold(cell))) for cell in header]
+    places = {}
+    for column, spellings in columns.items():
+        title = next((spelling for spelling in spellings if spelling in titles), None)
+        if title is None:
+            return None
+        if titles.count(title) > 1:
+            raise ValueError(f"it has two columns named {title}")
+        places[column] = titles.index(title)
+    return places
+
+
+def _cells(
+    path: Path, rows: Any, header: list[str], places: Mapping[str, int]
+) -> Iterator[tuple[int, dict[str, str]]]:
+    for row in rows:
+        if any(cell.strip() for cell in row[len(header) :]):
+            raise LineguardError(
+                f"{path}, line {rows.line_num}, has more cells than the header. "
+                "Put quotes around a value that holds the separator."
+            )
+        row += [""] * (len(header) - len(row))
+        cells = {column: row[place].strip() for column, place in places.items()}
+        if any(cells.values()) and row != header:
+            yield rows.line_num, cells

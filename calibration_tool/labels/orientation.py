@@ -1,0 +1,51 @@
+"""Images are read upright, as their EXIF tag says. Labels have to follow them."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from calibration_tool.labels.options import DrawnOn
+from edge_app.errors import LineguardError
+
+NO_TURN = 1
+_FIRST_SIDEWAYS = 5  # from this tag value on, width and height change places
+
+
+def exif_turn(path: Path) -> int:
+    with Image.open(path) as image:
+        # The base class reads the header alone; PNG's own method would decode every pixel.
+        tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    return tag if tag in range(1, 9) else NO_TURN
+
+
+def turn_upright(array: np.ndarray, turn: int) -> np.ndarray:
+    if turn >= _FIRST_SIDEWAYS:
+        array = array.swapaxes(0, 1)
+    rows = -1 if turn in (3, 4, 7, 8) else 1
+    columns = -1 if turn in (2, 3, 6, 7) else 1
+    return np.ascontiguousarray(array[::rows, ::columns])
+
+
+def upright_turn(
+    image: Path, size: tuple[int, int], declared: tuple[int, int] | None, drawn_on: DrawnOn | None
+) -> int:
+    """The turn that lays labels of a declared size on an image that is `size` when upright."""
+    turn = exif_turn(image)
+    stored = size[::-1] if turn >= _FIRST_SIDEWAYS else size
+    if declared and declared not in (size, stored):
+        raise LineguardError(
+            f"the image is {size[0]}x{size[1]}, but its labels were drawn on "
+            f"{declared[0]}x{declared[1]}. Use the image that was labelled, at that size."
+        )
+    if turn == NO_TURN:
+        return NO_TURN
+    if declared and stored != size:
+        return turn if declared == stored else NO_TURN
+    if drawn_on is None:
+        raise LineguardError(
+            "the image has an EXIF rotation, and its labels do not show whether they follow it. "
+            "Pass --drawn-on upright if the labelling tool showed it rotated, or --drawn-on "
+            "stored if not. `lineguard data check --sheet` shows the result."
+        )
+    return turn if drawn_on is DrawnOn.STORED else NO_TURN

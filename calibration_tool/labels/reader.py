@@ -1,0 +1,70 @@
+"""Recognise a set's format, read it, and give each image its classes and its group."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from calibration_tool.labels import masks
+from calibration_tool.labels.classes import Found, number_classes
+from calibration_tool.labels.dataset import Dataset, Sample
+from calibration_tool.labels.files import Images, child, some
+from calibration_tool.labels.groups import groups_from_pattern, groups_from_table
+from calibration_tool.labels.options import LabelOptions, Unlabelled
+from edge_app.errors import LineguardError
+
+GROUPS = "groups.csv"
+
+
+def read_dataset(
+    path: Path | str, options: LabelOptions | None = None, classes: Sequence[str] = ()
+) -> Dataset:
+    """Read a labelled folder, or a label file with its images beside it.
+
+    Pass a model's `classes` to give them the model's label values, matched by name.
+    """
+    path, options = Path(path), options or LabelOptions()
+    if not path.exists():
+        raise LineguardError(f"{path} does not exist. Name a folder of images and labels.")
+    root, found = _recognise(path, options)
+    unlabelled = [name for name in found.images.paths if name not in found.annotations]
+    if unlabelled and options.unlabelled is None:
+        raise LineguardError(
+            f"{len(unlabelled):,} of the {len(found.images.paths):,} images in {path} have no "
+            f"labels ({some(unlabelled)}), and nothing says whether anyone looked at them. Pass "
+            "--unlabelled defect-free if they were checked and have no defect, or --unlabelled "
+            "skip to leave them out."
+        )
+    skipped = unlabelled if options.unlabelled is Unlabelled.SKIP else []
+    names = sorted(found.images.paths.keys() - set(skipped))
+    if not names:
+        raise LineguardError(f"None of the images in {path} is labelled yet.")
+    groups = _read_groups(root, found.images, names, options)
+    class_names, ids = number_classes(found, classes, options.ignore)
+    paths, annotations = found.images.paths, found.annotations
+    samples = tuple(
+        Sample(name, paths[name], group, annotations.get(name), ids, options.drawn_on)
+        for name, group in zip(names, groups or names, strict=True)
+    )
+    independent = options.independent_images and not groups
+    return Dataset(
+        path, found.format, samples, class_names, found.boxes, bool(groups), independent,
+        tuple(skipped),
+    )  # fmt: skip
+
+
+def _read_groups(
+    root: Path, images: Images, names: Sequence[str], options: LabelOptions
+) -> list[str] | None:
+    """Groups that a set states are used even with --independent-images: they are known to hold."""
+    if options.groups and options.group_pattern:
+        raise LineguardError("Pass --groups or --group-pattern, not both.")
+    if options.group_pattern:
+        return groups_from_pattern(options.group_pattern, names)
+    table = options.groups or child(root, GROUPS)
+    return groups_from_table(table, images, names) if table else None
+
+
+def _recognise(path: Path, options: LabelOptions) -> tuple[Path, Found]:
+    folder, images = child(path, *masks.FOLDERS), options.images or child(path, "images")
+    if not folder or not images:
+        raise LineguardError(f"{path} needs the folders images and masks.")
+    return path, masks.read_masks(path, folder, Images(images), options)
