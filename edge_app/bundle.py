@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -37,7 +37,8 @@ class Model(Document):
     preprocessing: Preprocessing
     checks: ImageChecks = ImageChecks()
     budgets: Budgets | None = None
-    training_images: tuple[str, ...] | None = None  # image hashes; None where they are unknown
+    training_images: tuple[str, ...] | None = None  # image hashes; None where none are known
+    training_images_complete: bool = False  # False where the model has seen others too
 
 
 class Manifest(Document):
@@ -137,3 +138,10 @@ def require_vacant(path: Path) -> None:
     """An old bundle holds a calibration set and profiles, so it is never written over."""
     if path.exists() and (path.is_file() or any(path.iterdir())):
         raise LineguardError(f"{path} already exists. Choose another --out, or remove it first.")
+
+
+def class_names(given: Sequence[str], count: int) -> tuple[str, ...]:
+    """The names of a model's classes: those given, or else their numbers."""
+    if given and len(given) != count:
+        raise LineguardError(f"The model has {count} classes, but --classes names {len(given)}.")
+    return tuple(given) or tuple(str(number + 1) for number in range(count))

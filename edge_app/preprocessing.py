@@ -45,6 +45,15 @@ class Region(Document):
     width: PositiveInt
     height: PositiveInt
 
+    @classmethod
+    def parse(cls, text: str) -> "Region":
+        """Read `X,Y,WIDTH,HEIGHT`."""
+        parts = text.replace(",", " ").split()
+        if len(parts) != 4 or not all(part.isdecimal() for part in parts):
+            raise LineguardError(f"'{text}' is not a region. Give X,Y,WIDTH,HEIGHT in pixels.")
+        x, y, width, height = map(int, parts)
+        return cls(x=x, y=y, width=width, height=height)
+
     @property
     def slices(self) -> tuple[slice, slice]:
         return slice(self.y, self.y + self.height), slice(self.x, self.x + self.width)

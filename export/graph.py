@@ -150,7 +150,9 @@ class FixedGraph(nn.Module):
         candidates = min(budgets.candidates, int(self.anchors.shape[0]))
         logits, top = torch.topk(objectness.reshape(-1), candidates)
         anchors = self.anchors.index_select(0, top)
-        boxes = box_maths.decode(rpn.box_coder, deltas.index_select(0, top), anchors[:, :4], self.resized)
+        boxes = box_maths.decode(
+            rpn.box_coder, deltas.index_select(0, top), anchors[:, :4], self.resized
+        )
         valid = box_maths.large_enough(boxes, rpn.min_size)
         if rpn.score_thresh > 0:
             valid = valid * (logits.sigmoid() >= rpn.score_thresh).float()
@@ -178,5 +180,11 @@ class FixedGraph(nn.Module):
             self.resized,
         )
         valid = (scores > heads.score_thresh).float() * box_maths.large_enough(boxes, 1e-2)
-        kept, real = box_maths.suppress(boxes, labels, valid, heads.nms_thresh, min(budget, considered))
-        return boxes.index_select(0, kept), scores.index_select(0, kept) * real, labels.index_select(0, kept)
+        kept, real = box_maths.suppress(
+            boxes, labels, valid, heads.nms_thresh, min(budget, considered)
+        )
+        return (
+            boxes.index_select(0, kept),
+            scores.index_select(0, kept) * real,
+            labels.index_select(0, kept),
+        )

@@ -39,7 +39,9 @@ def to_half(source: onnx.ModelProto) -> onnx.ModelProto:
         return half[name]
 
     for node in graph.node:
-        if node.op_type != "Cast" and (node.op_type in _LAYERS or born_half.intersection(node.input)):
+        if node.op_type != "Cast" and (
+            node.op_type in _LAYERS or born_half.intersection(node.input)
+        ):
             for index, name in enumerate(node.input):
                 if name in floats and index not in _FLOAT_SETTINGS.get(node.op_type, ()):
                     node.input[index] = in_half(name)
@@ -58,3 +60,13 @@ def to_half(source: onnx.ModelProto) -> onnx.ModelProto:
     )
     graph.CopyFrom(rebuilt)
     return onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+
+
+def head_outputs(half: onnx.ModelProto) -> list[str]:
+    """The fp32 tensors at which the fp16 graph's half precision ends."""
+    halves = {
+        value.name
+        for value in half.graph.value_info
+        if value.type.tensor_type.elem_type == TensorProto.FLOAT16
+    }
+    return [n.output[0] for n in half.graph.node if n.op_type == "Cast" and n.input[0] in halves]

@@ -31,7 +31,9 @@ def roi_align(
     first = round(-math.log2(scales[0]))
     steps = [first + i - pool.canonical_level - 1e-6 for i in range(len(levels))]
     limits = [0.0, *((pool.canonical_scale * 2**step) ** 2 for step in steps[1:]), 3e38]
-    chosen = (area >= torch.tensor(limits[:-1])).float() - (area >= torch.tensor(limits[1:])).float()
+    chosen = (area >= torch.tensor(limits[:-1])).float() - (
+        area >= torch.tensor(limits[1:])
+    ).float()
 
     def of_level(values: Sequence[float]) -> Tensor:
         return (chosen * torch.tensor(values, dtype=torch.float32)).sum(1).reshape(-1, 1, 1)
@@ -42,7 +44,9 @@ def roi_align(
     breadth = shapes[0][short]
     atlas = torch.cat(
         [
-            functional.pad(level.permute(0, 2 + long, 2 + short, 1), (0, 0, 0, breadth - shape[short]))
+            functional.pad(
+                level.permute(0, 2 + long, 2 + short, 1), (0, 0, 0, breadth - shape[short])
+            )
             for level, shape in zip(levels, shapes, strict=True)
         ],
         1,
@@ -58,7 +62,9 @@ def roi_align(
         most = math.ceil(shapes[0][axis] / bins) if adaptive else pool.sampling_ratio
         count = step.ceil() if adaptive else torch.tensor(float(most))
         sample = torch.arange(most, dtype=torch.float32).reshape(1, most, 1)
-        positions = start + step * (torch.arange(bins, dtype=torch.float32) + (sample + 0.5) / count)
+        positions = start + step * (
+            torch.arange(bins, dtype=torch.float32) + (sample + 0.5) / count
+        )
         share = (positions <= length).float() * (sample < count).float() / count
         weights = _weights(torch.minimum(positions, length - 1) + offset, cells)
         return (weights * share[..., None]).sum(1)  # (boxes, bins, cells)

@@ -45,3 +45,14 @@ def lineguard(capsys):
         return finished
 
     return call
+
+
+@pytest.fixture(scope="session")
+def stock_bundle(shared, tmp_path_factory):
+    """The stock checkpoint, exported with default settings. Copy it before calibrating it."""
+    path = tmp_path_factory.mktemp("stock") / "bundle"
+    models = shared / "models"
+    arguments = ["export", models / "steel_maskrcnn.pth", "--frame-size", "200x200", "--out", path]
+    with pytest.raises(SystemExit, match="0"):
+        main([*map(str, arguments), "--factory", f"{models / 'steel_factory.py'}:build"])
+    return path

@@ -13,3 +13,13 @@ PrecisionOption = Annotated[
     str | None, typer.Option("--precision", help="fp32, fp16, bf16 or int8, as the backend allows.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+RegionOption = Annotated[
+    str | None,
+    typer.Option("--region", metavar="X,Y,W,H", help="Inspect only this part of each frame."),
+]
+BitDepthOption = Annotated[
+    int | None, typer.Option("--bit-depth", help="The camera's bits a pixel: 8, 10, 12 or 16.")
+]
+BayerOption = Annotated[
+    str | None, typer.Option("--bayer", help="The pattern of raw frames: RGGB, BGGR, GRBG or GBRG.")
+]

@@ -1,0 +1,99 @@
+"""From a checkpoint to a checked bundle."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from edge_app.bundle import Budgets, Bundle, GraphName, Model, class_names, require_vacant
+from edge_app.errors import LineguardError
+from edge_app.images import image_hash, read_image
+from edge_app.preprocessing import Preprocessing
+from export.graph import FixedGraph, ScoreMapKind
+from export.parity import check_against_source, checked_graphs, probe_tiles
+from export.reference import source_scores
+from export.settings import Framing, choose_preprocessing, default_budgets
+from export.tracing import trace
+from training.checkpoint import Checkpoint
+from training.network import count_classes
+
+_QUANTISATION_IMAGES = 128
+
+
+@dataclass(frozen=True)
+class Exported:
+    bundle: Bundle
+    errors: dict[GraphName, float]  # what each graph's check measured
+
+
+def export_checkpoint(
+    checkpoint: Checkpoint,
+    out: Path,
+    framing: Framing,
+    score_map: ScoreMapKind | None = None,
+    budgets: Budgets | None = None,
+    classes: Sequence[str] = (),
+    fp16: bool = True,
+    quantise_on: Sequence[Path] = (),
+) -> Exported:
+    require_vacant(out)
+    network = checkpoint.network
+    has_dense_head = getattr(network, "dense_head", None) is not None
+    kind = score_map or ("dense" if has_dense_head else "instance")
+    if kind != "instance" and not has_dense_head:
+        raise LineguardError(
+            f"A {kind} score map needs a dense head, which this checkpoint lacks. "
+            "`lineguard train DATA --from CHECKPOINT` can add one."
+        )
+    names = class_names(classes or checkpoint.classes, count_classes(network))
+    preprocessing = choose_preprocessing(checkpoint, framing)
+    size = preprocessing.input_size
+    budgets = None if kind == "dense" else budgets or default_budgets(network, size)
+
+    graph = FixedGraph(network, size, kind, budgets)
+    tiles = probe_tiles(preprocessing)
+    full = trace(graph)
+    error = _check_fp32(graph, full, tiles)
+
+    seen = set(checkpoint.training_images or ())
+    int8 = None
+    if quantise_on:
+        from export.quantise import to_int8
+
+        step = -(-len(quantise_on) // _QUANTISATION_IMAGES)
+        int8 = to_int8(full, _tiles_of(quantise_on[::step], preprocessing, seen))
+    graphs, errors = checked_graphs(full, tiles, fp16, int8)
+    model = Model(
+        name=checkpoint.name,
+        score_map=kind,
+        classes=names,
+        preprocessing=preprocessing,
+        budgets=budgets,
+        training_images=tuple(sorted(seen)) or None,
+        training_images_complete=checkpoint.training_images_complete,
+    )
+    return Exported(Bundle.create(out, model, graphs), {"fp32": error, **errors})
+
+
+def _check_fp32(graph: FixedGraph, full: onnx.ModelProto, tiles: Sequence[np.ndarray]) -> float:
+    expected = source_scores(graph, tiles)
+    if graph.kind == "instance" and not np.any(expected):
+        # Two empty maps would agree whatever the graph did: check one that keeps weak detections.
+        graph = copy.deepcopy(graph)
+        graph.network.roi_heads.score_thresh = 0.0
+        full, expected = trace(graph), source_scores(graph, tiles)
+    return check_against_source(full, tiles, expected)
+
+
+def _tiles_of(
+    paths: Sequence[Path], preprocessing: Preprocessing, seen: set[str]
+) -> Iterator[np.ndarray]:
+    """Each image's tiles. Its hash joins `seen`, so that it can never be calibrated on."""
+    for path in paths:
+        pixels = read_image(path)
+        seen.add(image_hash(pixels))
+        image = preprocessing.convert(pixels)
+        yield from preprocessing.layout((pixels.shape[1], pixels.shape[0])).cut(image)

@@ -1,0 +1,52 @@
+"""What the source model itself says, for export to compare with."""
+
+import copy
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torchvision.models.detection import MaskRCNN
+
+from export.graph import FixedGraph, enlarge
+
+
+@torch.no_grad()
+def source_scores(graph: FixedGraph, tiles: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Score maps from the source model's own forward pass, under the graph's budgets."""
+    network = _with_budgets(graph)
+    maps = []
+    for tile in tiles:
+        image = torch.from_numpy(tile[0]).permute(2, 0, 1) / 255
+        parts = []
+        if graph.kind != "dense":
+            found = network([image])[0]
+            weighted = found["masks"][:, 0] * found["scores"][:, None, None]
+            parts.append(torch.cat([weighted, torch.zeros_like(image[:1])]).amax(0))
+        if graph.kind != "instance":
+            pyramid = network.backbone(network.transform([image])[0].tensors)
+            dense = enlarge(network.dense_head(list(pyramid.values()))[0].sigmoid(), graph.padded)
+            dense = dense[:, :, : graph.resized[1], : graph.resized[0]]
+            parts.append(enlarge(dense, graph.size)[0, 0])
+        maps.append(torch.stack(parts).mean(0).numpy())
+    return maps
+
+
+def _with_budgets(graph: FixedGraph) -> MaskRCNN:
+    network, budgets = copy.deepcopy(graph.network), graph.budgets
+    if budgets:
+
+        def keep_candidates(
+            _: object, __: object, outputs: tuple[list[Tensor], list[Tensor]]
+        ) -> None:
+            logits = torch.cat([level.flatten() for level in outputs[0]])
+            lowest = logits.topk(min(budgets.candidates, len(logits))).values[-1]
+            for level in outputs[0]:
+                level[level < lowest] = -torch.inf
+
+        network.rpn.head.register_forward_hook(keep_candidates)
+        network.rpn.score_thresh = max(network.rpn.score_thresh, 1e-30)
+        network.rpn._pre_nms_top_n["testing"] = budgets.candidates
+        network.rpn._post_nms_top_n["testing"] = budgets.proposals
+        network.roi_heads.detections_per_img = budgets.detections
+    return network
