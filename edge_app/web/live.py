@@ -1,0 +1,107 @@
+"""The live stream. Each message and picture is made once for all viewers, and only for them."""
+
+import asyncio
+import base64
+import json
+import time
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+import cv2
+import numpy as np
+
+from edge_app.overlay import FLAGGED, draw_overlay
+from edge_app.station.state import Camera, Controls, Outcome
+from edge_app.verdicts import Result
+from edge_app.web.watch import Glance, Watch
+from edge_app.web.wire import state_json
+
+TICK_SECONDS = 0.25
+STREAM_SECONDS = 30  # then a viewer asks again, and its token is checked again
+MAX_VIEWERS = 50
+PICTURE_SIDE = 1280
+
+
+def encode_jpeg(image: np.ndarray, quality: int) -> bytes:
+    return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+
+
+def encode_picture(view: Result, camera: Camera | None) -> bytes | None:
+    """A JPEG of the frame with its flagged set, where the frame can be shown at all."""
+    pixels = view.frame.pixels
+    if pixels is None:
+        return None
+    bit_depth = camera.bundle.model.preprocessing.bit_depth if camera else 16
+    try:
+        image = draw_overlay(pixels, [(view.flagged, FLAGGED)], PICTURE_SIDE, bit_depth)
+        return encode_jpeg(image, quality=80)
+    except cv2.error:  # a frame in the wrong format has its verdict, and no picture
+        return None
+
+
+class Live:
+    """Lives on the server's event loop."""
+
+    def __init__(self, controls: Controls, watch: Watch, stopping: Callable[[], bool]) -> None:
+        self._controls = controls
+        self._watch = watch
+        self._stopping = stopping
+        self.viewers = 0
+        self._published = asyncio.Event()
+        self._state_event = b""
+        self._encoding = asyncio.Lock()
+        self._pictured: Outcome | None = None
+        self._pictures: dict[str, bytes | None] = {}
+        self._pictures_event: tuple[Outcome | None, bytes] = None, _event("pictures", [])
+
+    def glance(self) -> Glance:
+        return self._watch.glance(self._controls.state())
+
+    async def pictures(self, glance: Glance) -> dict[str, bytes | None]:
+        """By camera, for the outcome that is shown."""
+        async with self._encoding:
+            if glance.shown is not self._pictured:
+                self._pictures = await asyncio.to_thread(_encode_all, glance)
+                self._pictured = glance.shown
+            return self._pictures
+
+    async def tick(self) -> None:
+        glance, clock = self.glance(), time.monotonic()
+        if not self.viewers:
+            return
+        if glance.shown is not self._pictures_event[0]:
+            pictures = await self.pictures(glance)
+            content = [
+                {"camera": name, "jpeg": jpeg and base64.b64encode(jpeg).decode()}
+                for name, jpeg in pictures.items()
+            ]
+            self._pictures_event = glance.shown, _event("pictures", content)
+        self._state_event = _event("state", {**state_json(glance), "clock": clock})
+        self._published.set()
+        self._published.clear()
+
+    async def stream(self) -> AsyncIterator[bytes]:
+        """A slow viewer skips messages: nothing queues up for it here."""
+        ends = time.monotonic() + STREAM_SECONDS
+        sent = None
+        self.viewers += 1
+        try:
+            while time.monotonic() < ends and not self._stopping():
+                await self._published.wait()
+                pictures = self._pictures_event[1]
+                new, sent = pictures is not sent, pictures
+                yield pictures + self._state_event if new else self._state_event
+        finally:
+            self.viewers -= 1
+
+
+def _encode_all(glance: Glance) -> dict[str, bytes | None]:
+    cameras = {camera.name: camera for camera in glance.state.cameras}
+    return {
+        view.frame.camera: encode_picture(view, cameras.get(view.frame.camera))
+        for view in (glance.shown.views if glance.shown else ())
+    }
+
+
+def _event(kind: str, content: Any) -> bytes:
+    return f"event: {kind}\ndata: {json.dumps(content)}\n\n".encode()
