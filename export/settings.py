@@ -13,7 +13,7 @@ from export.graph import network_input
 from training.checkpoint import Checkpoint
 from training.network import NativeSize
 
-_BUDGETS_AT_200_SQUARE = 300, 64, 16
+_BUDGETS_AT_200_SQUARE = 500, 96, 12
 _LARGEST_TILE = 1 << 19  # pixels
 _LARGEST_SIDE = 576
 
