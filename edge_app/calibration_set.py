@@ -23,9 +23,10 @@ Hash = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 class StoredFrame(Document):
     name: str
     group: str
-    image: Hash  # images/<hash>.png holds the camera's pixels
-    labels: Hash  # labels/<hash>.png holds 0 for sound, 1, 2, ... for classes, 255 for ignored
+    image: Hash
+    labels: Hash  # of 0 for sound or outside the region, 1, 2, ... for classes, 255 for ignored
     defective: bool  # whether it has a labelled defect inside the inspected region
+    ignores: bool = False  # whether it has ignored pixels
 
 
 class SetIndex(Document):
@@ -75,19 +76,25 @@ class CalibrationSet:
         return self.index.frames
 
     def pixels(self, frame: StoredFrame) -> np.ndarray:
-        """The frame as the camera gave it. A grey picture has one channel."""
-        return self._read("images", frame.image)
+        """The frame as the camera gave it."""
+        return self._read(self.files(frame)[0])
 
     def labels(self, frame: StoredFrame) -> np.ndarray:
-        return self._read("labels", frame.labels)
+        return self._read(self.files(frame)[1])
 
-    def _read(self, kind: str, expected: str) -> np.ndarray:
-        file = self.path / kind / f"{expected}.png"
+    def load(self, frame: StoredFrame) -> tuple[np.ndarray, np.ndarray]:
+        return self.pixels(frame), self.labels(frame)
+
+    def files(self, frame: StoredFrame) -> tuple[Path, Path]:
+        """Where its pixels and its labels are, each named after its own hash."""
+        return self.path / f"images/{frame.image}.png", self.path / f"labels/{frame.labels}.png"
+
+    def _read(self, file: Path) -> np.ndarray:
         damaged = LineguardError(f"The bundle is damaged: {file} is missing or changed. {_REMEDY}")
         try:
             pixels = read_image(file)
         except NotInspected as error:
             raise damaged from error
-        if image_hash(pixels) != expected:
+        if image_hash(pixels) != file.stem:
             raise damaged
         return pixels

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,19 +74,12 @@ class Strength:
             return float(self._bound_of_sum(losses.sum(), len(losses)))
         return betting_bound(losses[betting_order(len(losses))], self.delta)
 
-    def steps(self, losses: np.ndarray, alpha: float) -> int:
-        """How many columns of (unit, threshold) losses come before the first bounded above α."""
+    def steps(self, losses: np.ndarray, alphas: Sequence[float]) -> list[int]:
+        """For each α, how many columns of (unit, threshold) losses come before one that fails."""
         if self.delta is None or self.binary:
-            totals, where = np.unique(losses.sum(axis=0), return_inverse=True)
-            return _leading((self._bound_of_sum(totals, len(losses)) <= alpha)[where])
-        order = betting_order(len(losses))
-        width = min(_BLOCK // max(len(losses), 1) + 1, 256)
-        for start in range(0, losses.shape[1], width):
-            block = losses[order, start : start + width]
-            valid = _wins(alpha - block, betting_stakes(block, self.delta), self.delta)
-            if not valid.all():
-                return start + _leading(valid)
-        return losses.shape[1]
+            bounds = self._bound_of_sum(losses.sum(axis=0), len(losses))
+            return [_leading(bounds <= alpha) for alpha in alphas]
+        return [_betting_steps(losses, alpha, self.delta) for alpha in alphas]
 
     def units_needed(self, alpha: float, mean_loss: float = 0) -> int | None:
         """The fewest units that bound a mean loss by α, or None if it takes over MAX_UNITS.
@@ -112,6 +106,17 @@ class Strength:
         if self.delta is None:
             return np.asarray(expectation_bound(total, units))
         return binomial_bound(total, units, self.delta)
+
+
+def _betting_steps(losses: np.ndarray, alpha: float, delta: float) -> int:
+    order = betting_order(len(losses))
+    width = min(_BLOCK // max(len(losses), 1) + 1, 256)
+    for start in range(0, losses.shape[1], width):
+        block = losses[order, start : start + width]
+        valid = _wins(alpha - block, betting_stakes(block, delta), delta)
+        if not valid.all():
+            return start + _leading(valid)
+    return losses.shape[1]
 
 
 def _leading(valid: np.ndarray) -> int:

@@ -1,7 +1,7 @@
 """From unit losses to λ̂, or to a refusal that says what would help."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -84,14 +84,17 @@ class Shortfall:
         return " ".join(sentences)
 
 
-def last_valid(losses: np.ndarray, alpha: float, strength: Strength) -> int | Shortfall:
-    """Walk a LossTable's losses from the safe end, and give the last column that keeps α."""
-    shortfall = Shortfall(losses[:, 1], alpha, strength)
-    if alpha < FLOOR_MARGIN * shortfall.floor:
-        return shortfall
+def last_valid(
+    losses: np.ndarray, alphas: Sequence[float], strength: Strength
+) -> list[int | Shortfall]:
+    """Walk a LossTable's losses from the safe end. For each α, the last column that keeps it."""
+    found: list[int | Shortfall] = []
     # The far end is a trivial set too, and no station runs one.
-    column = strength.steps(losses[:, :-1], alpha) - 1
-    return column if column >= 1 else shortfall
+    for alpha, steps in zip(alphas, strength.steps(losses[:, :-1], alphas), strict=True):
+        shortfall = Shortfall(losses[:, 1], alpha, strength)
+        refused = steps < 2 or alpha < FLOOR_MARGIN * shortfall.floor
+        found.append(shortfall if refused else steps - 1)
+    return found
 
 
 @dataclass(frozen=True)
@@ -114,13 +117,14 @@ def choose(units: Units, goal: Goal, classes: Mapping[int, str]) -> Choice:
         table = LossTable.of(units, goal.risk, goal.grid, label)
         counted.update(table.names)
         class_units[name] = len(table.names)
-        found = last_valid(table.losses, goal.alpha, strength)
+        (found,) = last_valid(table.losses, [goal.alpha], strength)
         if isinstance(found, Shortfall):
             reason = found.explain(_parts(goal.risk, name), trivial)
             reasons.append(f"Class '{name}': {reason}" if goal.per_class else reason)
         else:
             thresholds.append(float(table.thresholds[found]))
-    if not reasons and is_trivial(units, goal.risk, min(thresholds)):
+    frames = [frame for unit in units.values() for frame in unit]
+    if not reasons and is_trivial(frames, goal.risk, int(column_of(min(thresholds)))):
         reasons.append(
             f"The model is the limit: on these parts, only {trivial} meets this α. "
             "Train a better model (`lineguard train`), or choose a higher α."
@@ -130,15 +134,12 @@ def choose(units: Units, goal: Goal, classes: Mapping[int, str]) -> Choice:
     return Choice(min(thresholds), len(counted), class_units if goal.per_class else {})
 
 
-def is_trivial(units: Units, risk: Risk, threshold: float) -> bool:
+def is_trivial(frames: Sequence[FrameCounts], risk: Risk, column: int) -> bool:
     """Whether a threshold lies beyond all scores, so that it acts as the trivial set's does."""
-    column = int(column_of(threshold))
-    frames = [frame for unit in units.values() for frame in unit]
     if risk.bounds_misses:
         return all(frame.flagged[column] == frame.pixels for frame in frames)
     # Flagging nothing in a set with no defects is simply right.
-    defective = any(frame.defects for frame in frames)
-    return defective and not any(frame.flagged[column] for frame in frames)
+    return not any(f.flagged[column] for f in frames) and any(f.defects for f in frames)
 
 
 def _parts(risk: Risk, class_name: str) -> str:

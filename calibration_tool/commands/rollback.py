@@ -1,0 +1,59 @@
+from typing import Annotated
+
+import typer
+
+from calibration_tool import display
+from calibration_tool.editions import edition_numbers, read_edition, roll_back
+from edge_app.bundle import Bundle
+from edge_app.commands.options import BundleArgument
+from edge_app.profiles import read_profiles
+
+
+def rollback(
+    bundle: BundleArgument,
+    to: Annotated[
+        int | None, typer.Option(metavar="EDITION", help="Restore this edition, old or new.")
+    ] = None,
+    list_only: Annotated[
+        bool, typer.Option("--list", help="List the editions, and change nothing.")
+    ] = False,
+) -> None:
+    """Go back to the profiles from before the last calibration."""
+    opened = Bundle.open(bundle)
+    if list_only:
+        _list(opened)
+        return
+    book, changes = roll_back(opened, to)
+    print(f"Restored edition {book.edition}.")
+    display.print_table(
+        ["Profile", "Runtime", "Threshold", "Revision", "Change"],
+        [
+            [
+                change.profile.name,
+                f"{change.profile.runtime.backend} {change.profile.runtime.precision}",
+                display.threshold(change.profile.threshold),
+                change.profile.revision,
+                display.describe(change),
+            ]
+            for change in changes
+        ],
+    )
+
+
+def _list(bundle: Bundle) -> None:
+    current = read_profiles(bundle).edition
+    rows = []
+    for number in edition_numbers(bundle):
+        book = read_edition(bundle, number)
+        if book.profiles:
+            runtimes = {f"{p.runtime.backend} {p.runtime.precision}" for p in book.profiles}
+            rows.append(
+                [
+                    f"{number} (current)" if number == current else str(number),
+                    f"{max(p.calibrated_at for p in book.profiles):%Y-%m-%d %H:%M} UTC",
+                    book.calibration_set or "",
+                    ", ".join(sorted(runtimes)),
+                    ", ".join(goal.name for goal in book.goals),
+                ]
+            )
+    display.print_table(["Edition", "Calibrated", "Calibration set", "Runtimes", "Profiles"], rows)

@@ -1,0 +1,63 @@
+"""A profile's promise and its assumptions, in plain words."""
+
+from edge_app.bundle import Model
+from edge_app.calibration_set import SetIndex
+from edge_app.profiles import Goal, Risk
+
+_CLAIMS = {
+    Risk.FNR: "at most {alpha} of the defect pixels in a defective frame go unflagged",
+    Risk.ESCAPE: "at most {alpha} of defective frames are passed",
+    Risk.FDR: "at most {alpha} of the flagged pixels in a frame are sound surface",
+    Risk.FALSE_REJECT: "at most {alpha} of defect-free frames are rejected",
+}
+
+
+def percent(share: float) -> str:
+    """Every figure that the user gave: rounding a promise could make it false."""
+    return f"{share * 100:.10g}%"
+
+
+def promise(goal: Goal, model: Model, index: SetIndex, defective_share: float) -> str:
+    claim = _CLAIMS[goal.risk].format(alpha=percent(goal.alpha))
+    if goal.per_class:
+        claim += ", for each class of defect"
+    if goal.risk is Risk.FDR:
+        claim += f", while {defective_share * 100:.3g}% of frames are defective"
+    opening = f"With {percent(goal.confidence)} confidence, on" if goal.confidence else "On"
+    sentences = [f"{opening} average over parts, {claim}."]
+    if not goal.risk.bounds_misses:
+        sentences.append("This sets no limit on missed defects.")
+    if goal.min_area > 1:
+        sentences.append(f"A reject takes {goal.min_area:,} connected flagged pixels.")
+    if model.preprocessing.region:
+        sentences.append("Defects outside the inspected region don't count.")
+    if any(frame.ignores for frame in index.frames):
+        sentences.append("Pixels labelled as ignored don't count.")
+    if index.boxes:
+        sentences.append("The labels are boxes, so every pixel in a box counts as a defect.")
+    return " ".join(sentences)
+
+
+def assumptions(goal: Goal, model: Model, index: SetIndex) -> tuple[str, ...]:
+    alike = "independent of each other and alike" if goal.confidence else "exchangeable"
+    notes = [
+        f"Calibration parts and future parts are {alike}: drawn from the same process, with the "
+        "same camera, grouping and labelling rule, and not picked because a detector "
+        "rejected them.",
+        "The model and its settings were not chosen on this calibration set's results.",
+        f"Up to {percent(round(1 - goal.confidence, 12))} of calibration sets give a threshold "
+        "that breaks the promise."
+        if goal.confidence
+        else "The average is also over calibration sets: this one threshold's risk can be above "
+        f"{percent(goal.alpha)}.",
+        "It covers inspected frames only. The NOT_INSPECTED rate is not guaranteed.",
+    ]
+    if goal.risk is Risk.FNR:
+        notes.append("It bounds pixels, not shipped parts: `escape` bounds passed frames.")
+    if goal.risk is Risk.FDR:
+        notes.append("A different reject rate on the line puts it in doubt.")
+    if index.independent_images:
+        notes.append("The user stated that each image shows a different part.")
+    if model.training_images is None:
+        notes.append("Overlap with the training images is unchecked: the model does not list them.")
+    return tuple(notes)
