@@ -64,6 +64,8 @@ class State:
     alarms: tuple[Alarm, ...]
     counts: Mapping[Verdict, int]  # outcomes since the station started
     latest: Outcome | None
+    simulated: bool = False  # some camera's frames are drawn by the simulator
+    held: bool = False  # nothing passes until the doubt is acknowledged
 
 
 class Controls(Protocol):

@@ -1,0 +1,74 @@
+"""The choices that outlast a restart. They are the station's, and never the bundle's."""
+
+import threading
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from edge_app.documents import Document, read_document, write_document
+from edge_app.errors import LineguardError
+from edge_app.station.records.writer import Writer
+
+_FILE = "state.yaml"
+
+
+class Choice(Document):
+    """What was chosen while running. It lapses when someone edits that setting in the config."""
+
+    chosen: str
+    configured: str | None
+
+    def unless_edited(self, configured: str | None) -> str | None:
+        return self.chosen if configured == self.configured else configured
+
+
+class Remembered(Document):
+    format: Literal[1] = 1
+    profile: Choice | None = None
+    bundles: dict[str, Choice] = Field(default_factory=dict)  # by camera
+    coil_id: str | None = None
+    doubt: str | None = None
+
+    @field_validator("format", mode="before")
+    @classmethod
+    def _known_format(cls, version: Any) -> Any:
+        if isinstance(version, int) and version > 1:
+            raise ValueError("it was written by a newer lineguard: upgrade this one")
+        return version
+
+    @classmethod
+    def read(cls, folder: Path) -> "Remembered":
+        if not (folder / _FILE).exists():
+            return cls()
+        try:
+            return read_document(folder / _FILE, cls)
+        except LineguardError as error:
+            raise LineguardError(
+                f"{error}. Removing that file starts the station as its config says."
+            ) from error
+
+    def bundle(self, camera: str, configured: Path) -> Path:
+        choice = self.bundles.get(camera)
+        return Path((choice and choice.unless_edited(str(configured))) or configured)
+
+
+class Memory(Writer):
+    """A change holds at once, and reaches the disk a moment later."""
+
+    job = "save the station's state"
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self._path = folder / _FILE
+        self._lock = threading.Lock()
+        self.now = self._saved = Remembered.read(folder)
+
+    def update(self, **changes: Any) -> None:
+        with self._lock:
+            self.now = self.now.model_copy(update=changes)
+
+    def write(self) -> None:
+        if (now := self.now) is not self._saved:
+            write_document(self._path, now)
+            self._saved = now

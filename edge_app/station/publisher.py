@@ -1,0 +1,74 @@
+"""From a job's views to the one outcome that the plant acts on."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from edge_app.errors import Reason
+from edge_app.station.alarms import Alarms
+from edge_app.station.config import StationConfig
+from edge_app.station.ledger import Job
+from edge_app.station.records.journal import Journal
+from edge_app.station.state import Outcome
+from edge_app.verdicts import Result, Verdict
+
+_STREAK = 3  # views in a row that are not inspected, before that is an alarm
+
+
+def combine(views: Sequence[Result], held: bool) -> tuple[Verdict, Reason | None]:
+    """A part passes only if every view does. A defect that was seen outranks a missing view."""
+    if any(view.verdict is Verdict.REJECT for view in views):
+        return Verdict.REJECT, None
+    for view in views:
+        if view.fault:
+            return Verdict.NOT_INSPECTED, view.fault.reason
+    return (Verdict.NOT_INSPECTED, Reason.NOT_READY) if held else (Verdict.PASS, None)
+
+
+class Publisher:
+    """The ledger calls `publish` for one job at a time."""
+
+    def __init__(self, config: StationConfig, journal: Journal, alarms: Alarms) -> None:
+        self.listeners: list[Callable[[Outcome], None]] = []
+        self.tally: tuple[Mapping[Verdict, int], Outcome | None] = dict.fromkeys(Verdict, 0), None
+        self._shadow = config.shadow
+        self._holds = config.drift.holds_line and not config.shadow
+        self._journal = journal
+        self._alarms = alarms
+        self._streaks: dict[str, tuple[int, Result]] = {}
+
+    @property
+    def held(self) -> bool:
+        return self._holds and self._journal.memory.now.doubt is not None
+
+    def failing(self, camera: str) -> str | None:
+        """Why this camera's frames keep going uninspected, if they do."""
+        count, view = self._streaks.get(camera, (0, None))
+        return str(view.fault) if view and count >= _STREAK else None
+
+    def publish(self, job: Job) -> None:
+        views = tuple(job.views.values())
+        in_doubt = self._journal.memory.now.doubt is not None
+        verdict, reason = combine(views, self._holds and in_doubt)
+        outcome = Outcome(
+            sequence=self._journal.sequence.next(),
+            decided_at=time.time(),
+            verdict=verdict,
+            reason=reason,
+            profile=job.setup.active if job.part_id is not None else views[0].profile.name,
+            views=views,
+            part_id=job.part_id,
+            coil_id=job.coil_id,
+            in_doubt=in_doubt,
+            shadow=self._shadow,
+        )
+        counts, _ = self.tally
+        self.tally = {**counts, verdict: counts[verdict] + 1}, outcome
+        for listener in self.listeners:
+            try:
+                listener(outcome)
+            except Exception as error:  # the other listeners must still hear it
+                self._alarms.set("listener", f"An output failed: {error!r}. Restart the station.")
+        self._journal.add(outcome, job.setup)
+        for camera, view in job.views.items():
+            count, _ = self._streaks.get(camera, (0, None))
+            self._streaks[camera] = (count + 1 if view.fault else 0), view

@@ -1,0 +1,1 @@
+"""What a station remembers: results, events, gaps and evidence, in SQLite."""

@@ -1,0 +1,59 @@
+"""A thread that writes to the disk, so that nothing else has to wait for it."""
+
+import sqlite3
+import threading
+import time
+from abc import ABC, abstractmethod
+
+STALL_SECONDS = 2.0
+
+
+class Writer(ABC):
+    """Calls `write` again and again. What failed is kept by the subclass and tried again."""
+
+    job: str  # completes "Cannot ..."
+    period = 0.05
+
+    def __init__(self) -> None:
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name=type(self).__name__, daemon=True)
+        self._error: str | None = None
+        self._due = float("inf")
+
+    @abstractmethod
+    def write(self) -> None:
+        """Write whatever is waiting."""
+
+    def release(self) -> None:  # noqa: B027 - not every writer keeps something open
+        """Close what `write` has opened."""
+
+    @property
+    def fault(self) -> str | None:
+        stalled = "the disk does not answer" if time.monotonic() > self._due else None
+        cause = self._error or stalled
+        return cause and f"Cannot {self.job}: {cause}. Inspection goes on. Check the disk."
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Write what is left, but do not wait for a disk that has stalled."""
+        self._stopping.set()
+        while self._thread.is_alive() and time.monotonic() < self._due + STALL_SECONDS:
+            self._thread.join(0.1)
+
+    def _run(self) -> None:
+        last = False
+        while not last:
+            last = self._stopping.is_set()
+            self._due = time.monotonic() + STALL_SECONDS
+            try:
+                self.write()
+                self._error = None
+            except (OSError, sqlite3.Error) as error:
+                self._error = getattr(error, "strerror", None) or str(error)
+                self.release()
+            if last:
+                self.release()
+            self._due = float("inf")
+            self._stopping.wait(max(self.period, 0.5) if self._error else self.period)
