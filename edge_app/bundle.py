@@ -68,6 +68,7 @@ class Graph:
     name: GraphName
     content: bytes
     sha256: str
+    tiles: int = 1  # in a frame, where frames have one size: a backend may run them side by side
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,9 @@ class Bundle:
                 f"The bundle is damaged: {file} is missing or differs from the manifest's hash. "
                 "Copy the bundle again, or export it anew."
             )
-        return Graph(name, content, sha256)
+        settings = self.model.preprocessing
+        tiles = len(settings.layout(settings.frame_size).tiles) if settings.frame_size else 1
+        return Graph(name, content, sha256, tiles)
 
 
 def require_vacant(path: Path) -> None:

@@ -10,7 +10,7 @@ from edge_app.bundle import Bundle
 from edge_app.errors import LineguardError, NotInspected, Reason
 from edge_app.frame import Frame
 from edge_app.preprocessing import Layout
-from edge_app.profiles import Profile, calibrated_runtime, find_profile
+from edge_app.profiles import Profile, calibrated_runtime, find_profile, usable_profiles
 from edge_app.score_map import ScoreMap
 from edge_app.verdicts import Result, decide
 
@@ -31,7 +31,12 @@ class Inspector:
         bundle = Bundle.open(path)
         return cls(bundle, calibrated_runtime(bundle, backend, precision))
 
-    def profile(self, name: str) -> Profile:
+    def profile(self, name: str | None = None) -> Profile:
+        """A profile of this model and runtime. The name may be left out where there is only one."""
+        if name is None:
+            name, *others = usable_profiles(self.bundle, self.runtime)
+            if others:
+                raise LineguardError(f"Choose a --profile from {', '.join([name, *others])}.")
         return find_profile(self.bundle, self.runtime, name)
 
     def prepare(self, pixels: np.ndarray) -> tuple[Layout, list[np.ndarray]]:

@@ -1,16 +1,18 @@
 """OpenVINO on x86 CPUs."""
 
 import sys
+from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 
 from edge_app.backends import Backend, Outputs, Runtime
-from edge_app.backends.processor import processor_name
+from edge_app.backends.processor import processor_name, usable_cores
 from edge_app.bundle import Graph, GraphName
 
 
@@ -58,21 +60,56 @@ class OpenVINO(Backend):
             _half_to_bfloat(model)
         # "dynamic" runs each node in the type that the graph gives it. Left to itself, OpenVINO
         # would run box geometry in bf16 too, even for the fp32 graph.
-        settings = {"INFERENCE_PRECISION_HINT": "dynamic", "ENABLE_CPU_PINNING": False}
-        self.compiled = _core().compile_model(model, "CPU", settings)
-        self._request = self.compiled.create_infer_request()
-        self._input = self._request.get_input_tensor().data
-        self._outputs = {
-            port.any_name: self._request.get_tensor(port).data for port in self.compiled.outputs
+        settings: dict[str, Any] = {
+            "INFERENCE_PRECISION_HINT": "dynamic",
+            "ENABLE_CPU_PINNING": False,
         }
+        # A tile on each core is faster than all cores on each tile.
+        streams = min(graph.tiles, usable_cores())
+        self.compiled = _core().compile_model(model, "CPU", {**settings, "NUM_STREAMS": streams})
+        self._requests = [_Request(self.compiled) for _ in range(streams)]
 
     def run(self, tiles: Sequence[np.ndarray]) -> list[Outputs]:
+        if len(self._requests) == 1:
+            return [self._requests[0].run(tile) for tile in tiles]
         results = []
-        for tile in tiles:
-            self._input[...] = tile
-            self._request.infer(share_outputs=True)
-            results.append({name: values.copy() for name, values in self._outputs.items()})
+        running: deque[_Request] = deque()
+        try:
+            for tile, request in zip(tiles, cycle(self._requests)):
+                if len(running) == len(self._requests):
+                    results.append(running.popleft().finish())
+                running.append(request.start(tile))
+        finally:
+            results.extend(request.finish() for request in running)
         return results
+
+
+class _Request:
+    """One inference at a time, through buffers that are made once."""
+
+    def __init__(self, compiled: Any) -> None:
+        self._request = compiled.create_infer_request()
+        self._input = self._request.get_input_tensor().data
+        self._outputs = {
+            port.any_name: self._request.get_tensor(port).data for port in compiled.outputs
+        }
+
+    def run(self, tile: np.ndarray) -> Outputs:
+        self._input[...] = tile
+        self._request.infer(share_outputs=True)
+        return self._copy_outputs()
+
+    def start(self, tile: np.ndarray) -> "_Request":
+        self._input[...] = tile
+        self._request.start_async()
+        return self
+
+    def finish(self) -> Outputs:
+        self._request.wait()
+        return self._copy_outputs()
+
+    def _copy_outputs(self) -> Outputs:
+        return {name: values.copy() for name, values in self._outputs.items()}
 
 
 def _half_to_bfloat(model: Any) -> None:

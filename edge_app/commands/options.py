@@ -23,3 +23,9 @@ BitDepthOption = Annotated[
 BayerOption = Annotated[
     str | None, typer.Option("--bayer", help="The pattern of raw frames: RGGB, BGGR, GRBG or GBRG.")
 ]
+SourceArgument = Annotated[
+    str, typer.Argument(metavar="SOURCE", help="An image, a folder, a video or a camera.")
+]
+ProfileOption = Annotated[
+    str | None, typer.Option("--profile", help="As in fnr-0.1. Needed where there are several.")
+]
