@@ -10,16 +10,17 @@ from pathlib import Path
 from edge_app.errors import LineguardError, Reason
 from edge_app.frame import Frame
 from edge_app.sources.backlog import Backlog
+from edge_app.sources.bookmark import Bookmark
 from edge_app.sources.channel import Channel
 from edge_app.sources.child import Child
 from edge_app.sources.redaction import redact
 from edge_app.sources.replay import require_files
-from edge_app.sources.settings import CAMERAS, REPLAYS, SourceSettings
+from edge_app.sources.settings import CAMERAS, REPLAYS, Kind, SourceSettings
 from edge_app.sources.shot import Shot
 
 log = logging.getLogger(__name__)
 
-BACK_OFF = (0.1, 0.25, 0.5, 1.0, 1.5)  # seconds before each new attempt; the last repeats
+BACK_OFF = (0.1, 0.25, 0.5, 1.0)  # seconds before each new attempt; the last repeats
 OPEN_SECONDS = 20.0  # to open a source, or to read one file
 _REMINDER_SECONDS = 0.75  # between the faults that say that an outage goes on
 _TICK_SECONDS = 0.1
@@ -45,13 +46,18 @@ class Capture:
         self.camera = camera
         self.connected = False
         self.problem: str | None = None  # why it is not connected, with no password in it
+        self.warnings: list[str] = []  # settings that the camera did not take
         self.line_stopped = False  # set it to excuse the silence of a camera that an encoder drives
         self._kind, self._live = self.settings.kind, self.settings.live
         self._backlog = Backlog(self.settings.buffer if self._live else _READ_AHEAD)
         self._changed = threading.Condition()
         self._closing = threading.Event()
+        self._answered = threading.Event()  # the first attempt has connected or failed
+        self._first_problem: str | None = None
         self._ended = False
-        self._position = 0
+        watched = bookmark and self._kind is Kind.WATCHED
+        self._bookmark = Bookmark(bookmark, self.settings.path) if bookmark and watched else None
+        self._position = self._bookmark.position if self._bookmark else 0
         self._reminder = 0.0
         self._child: Child | None = None
         self._thread = threading.Thread(target=self._supervise, name=camera, daemon=True)
@@ -67,6 +73,8 @@ class Capture:
             self._changed.notify_all()
         if self._thread.is_alive():
             self._thread.join()
+        if self._bookmark:
+            self._bookmark.close()
 
     def __enter__(self) -> "Capture":
         self.start()
@@ -117,19 +125,17 @@ class Capture:
 
     def require_frames(self) -> None:
         """Wait for the first attempt to connect. If that fails, close and say why."""
-        with self._changed:
-            self._changed.wait_for(
-                lambda: self.connected or self.problem or self._backlog or self._ended
-            )
-            problem = self.problem
-        if problem:
+        self._answered.wait()
+        if self._first_problem:
             self.close()
-            raise LineguardError(problem)
+            raise LineguardError(self._first_problem)
 
     def _take(self) -> Frame | None:
         if not self._backlog:
             return None
         shot, sequence = self._backlog.take()
+        if self._bookmark and shot.position:
+            self._bookmark.position = shot.position
         self._changed.notify_all()
         return shot.frame(self.camera, sequence, self._live)
 
@@ -147,6 +153,7 @@ class Capture:
         finally:
             with self._changed:
                 self.connected, self._ended = False, True
+                self._answered.set()
                 self._changed.notify_all()
 
     def _attempt(self, pause: float) -> str | None:
@@ -182,14 +189,16 @@ class Capture:
                 return None
             if isinstance(message, LineguardError):
                 return str(message)
+            if isinstance(message, str):
+                self._warn(message)
+                continue
             if not self.connected:
                 self._connect()
             if message:
-                self._position = message[0].position
-                self._add(channel.fill(*message))
-                patience = steady
-            elif not settings.free_running or self._kind not in CAMERAS:
-                patience = steady
+                shot = channel.fill(*message)
+                self._position = shot.position
+                self._add(shot)
+            patience = steady
         return f"{settings} gave no frame for {patience:g} s. Check its cable and its power."
 
     def _hears(self, channel: Channel, patience: float) -> bool:
@@ -201,11 +210,17 @@ class Capture:
                 return False
         return True
 
+    def _warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+            log.warning("%s: %s", self.camera, warning)
+
     def _connect(self) -> None:
         if self.problem:
             log.warning("%s is back.", self.camera)
         with self._changed:
             self.connected, self.problem = True, None
+            self._answered.set()
             self._changed.notify_all()
 
     def _add(self, shot: Shot) -> None:
@@ -232,6 +247,9 @@ class Capture:
         with self._changed:
             began = self.problem is None
             self.connected, self.problem = False, problem
+            if not self._answered.is_set():
+                self._first_problem = problem
+                self._answered.set()
             if began:
                 self._mark_outage(problem)
         # A recording goes on after the frame that broke it, unless the next one does so too.

@@ -1,4 +1,4 @@
-"""The link between a capture process and its parent: pixels in shared memory, the rest by socket."""
+"""A capture process's link to its parent: pixels in shared memory, the rest by socket."""
 
 import os
 import pickle

@@ -31,20 +31,20 @@ class Kind(str, Enum):
     WATCHED = "a watched folder"
     SIMULATOR = "the simulator"
     V4L2 = "a V4L2 camera"
-    STREAM = "a network stream"
+    RTSP = "an RTSP stream"
     GSTREAMER = "a GStreamer pipeline"
     BASLER = "a Basler camera"
 
 
 REPLAYS = frozenset({Kind.IMAGES, Kind.VIDEO, Kind.SIMULATOR})
-CAMERAS = frozenset({Kind.V4L2, Kind.STREAM, Kind.GSTREAMER, Kind.BASLER})
+CAMERAS = frozenset({Kind.V4L2, Kind.RTSP, Kind.GSTREAMER, Kind.BASLER})
 _DIRECT = frozenset({Kind.V4L2, Kind.BASLER})
 # A setting that a source would ignore is refused.
 _APPLIES_TO = {
     "exposure_us": _DIRECT | {Kind.GSTREAMER},
     "gain": _DIRECT | {Kind.GSTREAMER},
     "frame_size": _DIRECT | {Kind.SIMULATOR},
-    "frame_rate": _DIRECT | REPLAYS,
+    "frame_rate": CAMERAS | REPLAYS,
     "pixel_format": _DIRECT,
     "features": {Kind.BASLER},
     "free_running": CAMERAS,
@@ -104,6 +104,8 @@ class SourceSettings(Document):
 
     @model_validator(mode="after")
     def _settings_apply(self) -> "SourceSettings":
+        if self.kind is Kind.RTSP and not re.match("rtsps?:", self.address, re.IGNORECASE):
+            raise ValueError("a URL must begin with rtsp://. Read others by a GStreamer pipeline")
         for name in self.model_dump(exclude_defaults=True).keys() & _APPLIES_TO.keys():
             if self.kind not in _APPLIES_TO[name]:
                 raise ValueError(f"'{name}' cannot be set here on {self.kind.value}: remove it")
@@ -126,8 +128,8 @@ class SourceSettings(Document):
         if address.startswith(_WATCH):
             return Kind.WATCHED
         if re.match(r"[a-z][a-z0-9+]*://", address):
-            return Kind.STREAM
-        if re.match(r"\w+src\b.*!", address, re.DOTALL) or re.search(r"!\s*appsink\b", address):
+            return Kind.RTSP
+        if re.match(r"\w+src\s.*!", address, re.DOTALL) or re.search(r"!\s*appsink\b", address):
             return Kind.GSTREAMER
         if self.path.is_dir() or self.path.suffix.lower() in IMAGE_SUFFIXES:
             return Kind.IMAGES
@@ -151,6 +153,14 @@ class SourceSettings(Document):
     def live(self) -> bool:
         """Whether frames come at their own pace, so that a slow reader loses some."""
         return self.kind in CAMERAS or self.frame_rate is not None
+
+    def latency_or(self, delay: float, period: float | None) -> float:
+        """`latency`, or else `delay` and the time for an exposure and its read-out."""
+        if self.latency is not None:
+            return self.latency
+        if self.free_running and period:
+            return delay + 2 * period
+        return delay + (self.exposure_us or 0) / 1e6
 
     def relative_to(self, folder: Path) -> "SourceSettings":
         """The same source, with a relative path counted from `folder`."""

@@ -4,33 +4,46 @@ import ctypes
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 import cv2
 
 from edge_app.errors import LineguardError
+from edge_app.sources.basler import read_basler
 from edge_app.sources.channel import Channel
+from edge_app.sources.gstreamer import read_pipeline
 from edge_app.sources.replay import replay
-from edge_app.sources.settings import SourceSettings
+from edge_app.sources.rtsp import read_rtsp
+from edge_app.sources.settings import Kind, SourceSettings
 from edge_app.sources.shot import Shot
+from edge_app.sources.v4l2 import read_v4l2
+from edge_app.sources.watch import watch_folder
 
 _PR_SET_PDEATHSIG = 1
+_CAMERAS: dict[Kind, Callable[[SourceSettings], Iterator[Shot | str | None]]] = {
+    Kind.V4L2: read_v4l2,
+    Kind.RTSP: read_rtsp,
+    Kind.GSTREAMER: read_pipeline,
+    Kind.BASLER: read_basler,
+}
 
 
-def read_source(settings: SourceSettings, position: int) -> Iterator[Shot | None]:
-    """Shots, with None for "connected, but nothing yet". A failure is a LineguardError."""
-    return replay(settings, position)
+def read_source(settings: SourceSettings, position: int) -> Iterator[Shot | str | None]:
+    """Shots, warnings, and None for "connected, but nothing yet". It fails by LineguardError."""
+    if settings.kind in _CAMERAS:
+        return _CAMERAS[settings.kind](settings)
+    return (watch_folder if settings.kind is Kind.WATCHED else replay)(settings, position)
 
 
 def serve(channel: Channel) -> None:
     settings, position = channel.receive()
     try:
         for shot in read_source(settings, position):
-            if shot is None:
-                channel.send(None)
-            else:
+            if isinstance(shot, Shot):
                 channel.send_shot(shot)
+            else:
+                channel.send(shot)
         channel.send(StopIteration())
     except LineguardError as error:
         channel.send(error)
