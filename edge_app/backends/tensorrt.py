@@ -1,4 +1,4 @@
-"""TensorRT 10.3 and later, on Jetson and desktop GPUs. `lineguard commission` builds the engines."""
+"""TensorRT 10.3 and later, on Jetson and desktop GPUs. It only loads engines."""
 
 import hashlib
 import logging
