@@ -1,14 +1,15 @@
 """From the names in label files to label values that stay the same from one set to the next."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from calibration_tool.labels.dataset import IGNORE, Annotation
 from calibration_tool.labels.files import Images, fold
 from edge_app.errors import LineguardError
 
 ONE_CLASS = "defect"  # the class of a set that tells no classes apart
-_SOUND = {"background", "defect-free"}
+DEFECT_FREE = "defect-free"  # the tag, flag or shape that says an image was checked
+_SOUND = {"background", DEFECT_FREE}
 _IGNORED = {"ignore", "void"}
 
 
@@ -21,20 +22,20 @@ class Found:
     # By image name. None is a stated "no defects", and an image that is absent is unlabelled.
     annotations: Mapping[str, Annotation | None]
     used: set[str]  # the class names that the annotations use
-    listed: Sequence[str] = field(default=())  # the set's own list of classes, used or not
+    listed: Sequence[str] = ()  # the set's own list of classes, used or not
     boxes: bool = False
 
 
-def _word(name: str) -> str:
+def word(name: str) -> str:
     return fold(name).strip("_").replace("_", "-").replace(" ", "-")
 
 
 def means_sound(name: str) -> bool:
-    return _word(name) in _SOUND
+    return word(name) in _SOUND
 
 
 def means_ignore(name: str) -> bool:
-    return _word(name) in _IGNORED
+    return word(name) in _IGNORED
 
 
 def number_classes(

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from calibration_tool.labels.options import DrawnOn
-from calibration_tool.labels.orientation import upright_turn
+from calibration_tool.labels.orientation import lay_labels
 from edge_app.errors import LineguardError
 from edge_app.images import read_image
 from edge_app.verdicts import connected_regions
@@ -64,8 +64,8 @@ class Labelled:
 class Canvas(Protocol):
     """Settles how labels lie on their image."""
 
-    def __call__(self, declared: Size | None) -> tuple[Size, int]:
-        """From the size that the labels state: the size to draw at, and the EXIF turn to apply."""
+    def __call__(self, declared: Size | None, drawn_on: DrawnOn | None) -> tuple[Size, int]:
+        """From what the labels state: the size to draw at, and the EXIF turn to apply then."""
 
 
 class Annotation(Protocol):
@@ -91,9 +91,9 @@ class Sample:
         if self.annotation is None:
             return Labelled(pixels, np.zeros(pixels.shape[:2], np.uint8), ())
 
-        def canvas(declared: Size | None) -> tuple[Size, int]:
+        def canvas(declared: Size | None, drawn_on: DrawnOn | None) -> tuple[Size, int]:
             size = pixels.shape[1], pixels.shape[0]
-            return declared or size, upright_turn(self.path, size, declared, self.drawn_on)
+            return lay_labels(self.path, size, declared, self.drawn_on or drawn_on)
 
         try:
             return Labelled(pixels, *self.annotation.draw(canvas, self.class_ids))

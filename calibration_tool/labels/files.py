@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,6 +12,7 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import unquote
 from xml.etree.ElementTree import Element, ParseError
 
 from edge_app.errors import LineguardError
@@ -42,6 +44,19 @@ def some(names: Iterable[object]) -> str:
 def fold(text: str) -> str:
     """A name without the differences that typing and file systems bring."""
     return unicodedata.normalize("NFC", text.strip()).casefold()
+
+
+def original_name(path: str) -> str:
+    """A file's name without its folder, and without what Label Studio or Roboflow added to it."""
+    name = unquote(path).replace("\\", "/").rpartition("/")[2]
+    name = re.sub(r"^[0-9a-f]{8}(-|__)", "", name)
+    return re.sub(r"_(\w{3,4})\.rf\.\w+\.\w+$", r".\1", name)
+
+
+def stated_size(width: Any, height: Any) -> tuple[int, int] | None:
+    """Tools write null or 0 for a size that they do not know."""
+    size = int(float(width or 0)), int(float(height or 0))
+    return size if all(size) else None
 
 
 def list_files(folder: Path) -> list[Path]:
@@ -82,13 +97,13 @@ class Images:
                 self._endings[ending].append(name)
                 self._endings[ending.rpartition(".")[0]].append(name)
 
-    def find(self, reference: str) -> str | None:
-        """The image whose path ends most like the reference."""
+    def find(self, reference: str, depth: int = 1) -> str | None:
+        """The image whose path ends most like the reference, in `depth` parts at least."""
         reference = reference.replace("\\", "/")
         if reference in self.paths:
             return reference
         parts = fold(reference).split("/")
-        for first in range(len(parts)):
+        for first in range(len(parts) - depth + 1):
             if names := self._endings.get("/".join(parts[first:])):
                 if len(names) > 1:
                     raise LineguardError(
@@ -97,6 +112,11 @@ class Images:
                     )
                 return names[0]
         return None
+
+    def beside(self, labels: Path) -> str | None:
+        """The image that a label file is named after. A folder `labels` stands for `images`."""
+        folders = ["images" if fold(part) == "labels" else part for part in labels.parts[:-1]]
+        return self.find("/".join([*folders, labels.stem]))
 
     def require(self, reference: str, labels: Path) -> str:
         name = self.find(reference)
@@ -144,7 +164,7 @@ def understood(where: object, expected: str) -> Iterator[None]:
         yield
     except KeyError as error:
         raise LineguardError(f"{where} is not {expected}: {error} is missing.") from error
-    except (AttributeError, IndexError, OverflowError, TypeError, ValueError) as error:
+    except (AttributeError, csv.Error, IndexError, OverflowError, TypeError, ValueError) as error:
         raise LineguardError(f"{where} is not {expected}: {error}.") from error
 
 

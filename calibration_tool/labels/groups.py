@@ -2,11 +2,12 @@
 
 import random
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from calibration_tool.labels.dataset import Sample
-from calibration_tool.labels.files import Images, fold, in_parallel, read_table, some
+from calibration_tool.labels.files import Images, fold, in_parallel, original_name, read_table, some
 from edge_app.errors import LineguardError
 from edge_app.images import image_hash, read_image
 
@@ -24,15 +25,17 @@ def groups_from_table(path: Path, images: Images, names: Sequence[str]) -> list[
         raise LineguardError(f"{path} needs a header row with the columns image and group.")
     found: dict[str, str] = {}
     spellings: dict[str, str] = {}
+    renamed = defaultdict(list)  # Roboflow makes several altered copies of one image
+    for name in names:
+        renamed[fold(original_name(name))].append(name)
     for line, row in rows:
-        name = images.find(row["image"])
-        if name is None or not row["group"]:
-            continue
         group = spellings.setdefault(fold(row["group"]), row["group"])
-        if found.setdefault(name, group) != group:
-            raise LineguardError(
-                f"{path}, line {line}: {name} is in both '{found[name]}' and '{group}'. Keep one."
-            )
+        exact = images.find(row["image"])
+        for name in [exact] if exact else renamed[fold(original_name(row["image"]))]:
+            if group and found.setdefault(name, group) != group:
+                raise LineguardError(
+                    f"{path}, line {line}: {name} is in both '{found[name]}' and '{group}'."
+                )
     if missing := [name for name in names if name not in found]:
         raise LineguardError(f"{path} gives no group for {some(missing)}. Give each image one.")
     return [found[name] for name in names]

@@ -27,25 +27,25 @@ def turn_upright(array: np.ndarray, turn: int) -> np.ndarray:
     return np.ascontiguousarray(array[::rows, ::columns])
 
 
-def upright_turn(
+def lay_labels(
     image: Path, size: tuple[int, int], declared: tuple[int, int] | None, drawn_on: DrawnOn | None
-) -> int:
-    """The turn that lays labels of a declared size on an image that is `size` when upright."""
+) -> tuple[tuple[int, int], int]:
+    """The size to draw labels at and the turn to give them, for an image that is `size` upright."""
     turn = exif_turn(image)
     stored = size[::-1] if turn >= _FIRST_SIDEWAYS else size
-    if declared and declared not in (size, stored):
-        raise LineguardError(
-            f"the image is {size[0]}x{size[1]}, but its labels were drawn on "
-            f"{declared[0]}x{declared[1]}. Use the image that was labelled, at that size."
-        )
-    if turn == NO_TURN:
-        return NO_TURN
-    if declared and stored != size:
-        return turn if declared == stored else NO_TURN
-    if drawn_on is None:
+    if turn == NO_TURN or declared == size != stored:
+        drawn_on = DrawnOn.UPRIGHT
+    # A stored size proves nothing: Label Studio states it for images that it showed upright.
+    if drawn_on is None and declared in (None, stored):
         raise LineguardError(
             "the image has an EXIF rotation, and its labels do not show whether they follow it. "
             "Pass --drawn-on upright if the labelling tool showed it rotated, or --drawn-on "
             "stored if not. `lineguard data check --sheet` shows the result."
         )
-    return turn if drawn_on is DrawnOn.STORED else NO_TURN
+    expected, turn = (stored, turn) if drawn_on is DrawnOn.STORED else (size, NO_TURN)
+    if declared not in (None, expected):
+        raise LineguardError(
+            f"the image is {expected[0]}x{expected[1]}, but its labels were drawn on "
+            f"{'x'.join(map(str, declared or ()))}. Use the image that was labelled, at that size."
+        )
+    return expected, turn

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from calibration_tool.labels import masks
-from calibration_tool.labels.classes import Found, number_classes
+from calibration_tool.labels.classes import number_classes
 from calibration_tool.labels.dataset import Dataset, Sample
 from calibration_tool.labels.files import Images, child, some
 from calibration_tool.labels.groups import groups_from_pattern, groups_from_table
 from calibration_tool.labels.options import LabelOptions, Unlabelled
+from calibration_tool.labels.recognise import find_labels
 from edge_app.errors import LineguardError
 
 GROUPS = "groups.csv"
@@ -24,7 +24,7 @@ def read_dataset(
     path, options = Path(path), options or LabelOptions()
     if not path.exists():
         raise LineguardError(f"{path} does not exist. Name a folder of images and labels.")
-    root, found = _recognise(path, options)
+    root, found = find_labels(path, options)
     unlabelled = [name for name in found.images.paths if name not in found.annotations]
     if unlabelled and options.unlabelled is None:
         raise LineguardError(
@@ -61,10 +61,3 @@ def _read_groups(
         return groups_from_pattern(options.group_pattern, names)
     table = options.groups or child(root, GROUPS)
     return groups_from_table(table, images, names) if table else None
-
-
-def _recognise(path: Path, options: LabelOptions) -> tuple[Path, Found]:
-    folder, images = child(path, *masks.FOLDERS), options.images or child(path, "images")
-    if not folder or not images:
-        raise LineguardError(f"{path} needs the folders images and masks.")
-    return path, masks.read_masks(path, folder, Images(images), options)

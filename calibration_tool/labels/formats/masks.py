@@ -11,9 +11,15 @@ import numpy as np
 from calibration_tool.labels.classes import ONE_CLASS, Found, means_sound
 from calibration_tool.labels.dataset import IGNORE, Canvas
 from calibration_tool.labels.files import Images, child, in_parallel, read_lines, some, understood
-from calibration_tool.labels.mask_files import COLOUR, parse_value, read_mask, value_name, value_of
-from calibration_tool.labels.options import LabelOptions
-from calibration_tool.labels.orientation import turn_upright
+from calibration_tool.labels.formats.mask_files import (
+    COLOUR,
+    parse_value,
+    read_mask,
+    value_name,
+    value_of,
+)
+from calibration_tool.labels.options import DrawnOn, LabelOptions
+from calibration_tool.labels.orientation import NO_TURN, exif_turn, turn_upright
 from edge_app.errors import LineguardError
 
 FOLDERS = ("masks", "mask", "SegmentationClass", "ground_truth", "annotations", "labels")
@@ -46,7 +52,9 @@ class _Mask:
             labels[values > meaning.above] = ids[ONE_CLASS]
         for value, name in meaning.names.items():
             labels[values == value] = ids[name]
-        _, turn = canvas((labels.shape[1], labels.shape[0]))
+        # A mask that is turned by a tag of its own has been read upright, and a blank one fits.
+        settled = not labels.any() or exif_turn(self.path) != NO_TURN
+        _, turn = canvas((labels.shape[1], labels.shape[0]), DrawnOn.UPRIGHT if settled else None)
         return turn_upright(labels, turn), None
 
 

@@ -1,0 +1,101 @@
+"""COCO, as CVAT, Roboflow and Label Studio write it."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from calibration_tool.labels.classes import DEFECT_FREE, Found
+from calibration_tool.labels.files import Images, original_name, stated_size, understood
+from calibration_tool.labels.shapes import (
+    Drawing,
+    Figure,
+    Outline,
+    Runs,
+    Shape,
+    as_points,
+    box,
+    decode_counts,
+    gather,
+)
+
+
+def is_coco(content: Any) -> bool:
+    return isinstance(content, dict) and {"images", "annotations"} <= content.keys()
+
+
+def read_coco(files: Mapping[Path, Any], images: Images) -> Found:
+    """An image with no annotation is unlabelled: the tools list those that nobody opened too."""
+    drawings: list[tuple[str, object, Drawing]] = []
+    listed = []
+    for path, content in files.items():
+        with understood(path, "a COCO file"):
+            names = _by_id(content["categories"], "category")
+            entries = _by_id(content["images"], "image")
+            shapes = defaultdict(list)
+            for annotation in content["annotations"]:
+                with understood(f"{path}, annotation {annotation.get('id')},", "valid COCO"):
+                    name = str(_referred(names, annotation, "category_id")["name"])
+                    name = "ignore" if annotation.get("ignore") else name
+                    _referred(entries, annotation, "image_id")
+                    figures = [] if name == DEFECT_FREE else _figures(annotation)
+                    shapes[str(annotation["image_id"])].append(Shape(name, figures))
+            _require_pixels([shape for found in shapes.values() for shape in found])
+            for key, found in shapes.items():
+                entry = entries[key]
+                image = _find(images, path, str(entry["file_name"]))
+                size = stated_size(entry.get("width"), entry.get("height"))
+                drawings.append((image, path, Drawing(found, size)))
+            # Roboflow's first category is the project's name: the parent of the others, unused.
+            parents = {category.get("supercategory") for category in names.values()}
+            listed += [str(c["name"]) for c in names.values() if c["name"] not in parents]
+    return gather("COCO", images, drawings, listed)
+
+
+def _by_id(entries: list[Any], kind: str) -> dict[str, Any]:
+    found = {str(entry["id"]): entry for entry in entries}
+    if len(found) < len(entries):
+        raise ValueError(f"one {kind} id is used twice")
+    return found
+
+
+def _referred(entries: Mapping[str, Any], annotation: Any, key: str) -> Any:
+    if str(annotation[key]) not in entries:
+        raise ValueError(f"its {key}, {annotation[key]}, is not listed")
+    return entries[str(annotation[key])]
+
+
+def _find(images: Images, path: Path, reference: str) -> str:
+    beside = path.parent.name + "/" + reference
+    subset = path.stem.rpartition("_")[2] + "/" + reference  # CVAT: images/SUBSET/NAME
+    for candidate in (subset, beside):
+        if name := images.find(candidate, depth=2):
+            return name
+    return (
+        images.find(reference)
+        or images.find(original_name(reference))
+        or images.require(reference, path)
+    )
+
+
+def _figures(annotation: Any) -> list[Figure]:
+    """`iscrowd` only says how a mask is stored: CVAT sets it on every brush stroke."""
+    outline = annotation.get("segmentation")
+    if isinstance(outline, dict):
+        counts, (height, width) = outline["counts"], outline["size"]
+        counts = decode_counts(counts) if isinstance(counts, str) else np.array(counts, np.int64)
+        return [Runs(counts.ravel(), (int(width), int(height)))]
+    if outline and any(outline):
+        pieces = outline if isinstance(outline[0], list) else [outline]
+        return [Outline(as_points(piece)) for piece in pieces if piece]
+    x, y, width, height = map(float, annotation["bbox"])
+    degrees = float((annotation.get("attributes") or {}).get("rotation") or 0)
+    return [box([x, y, x + width, y + height], degrees)]
+
+
+def _require_pixels(shapes: list[Shape]) -> None:
+    reach = [f.points.max() for shape in shapes for f in shape.figures if isinstance(f, Outline)]
+    if reach and max(reach) <= 1:
+        raise ValueError("its coordinates all lie within 0 to 1, where COCO's are in pixels")

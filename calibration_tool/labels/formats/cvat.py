@@ -1,0 +1,67 @@
+"""CVAT for images 1.1. Unlike CVAT's COCO it keeps tags, so an image can be marked defect-free."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from calibration_tool.labels.classes import DEFECT_FREE, Found, word
+from calibration_tool.labels.files import Images, read_xml, stated_size, understood
+from calibration_tool.labels.shapes import (
+    Drawing,
+    Figure,
+    Outline,
+    Runs,
+    Shape,
+    as_points,
+    box,
+    ellipse,
+    gather,
+)
+from edge_app.errors import LineguardError
+
+
+def read_cvat(files: Sequence[Path], images: Images) -> Found:
+    drawings: list[tuple[str, object, Drawing]] = []
+    listed = []
+    for path in files:
+        root = read_xml(path)
+        if root.find("track") is not None:
+            raise LineguardError(f"{path} holds tracks. Export it as 'CVAT for images 1.1'.")
+        for label in root.iterfind("meta//labels/label"):
+            if label.findtext("type") != "tag":
+                listed.append(label.findtext("name", ""))
+        for image in root.iterfind("image"):
+            with understood(f"{path}, image {image.get('name')},", "valid CVAT"):
+                shapes = [
+                    Shape(part.attrib["label"], [] if part.tag == "tag" else [_figure(part)])
+                    for part in sorted(image, key=lambda part: int(part.get("z_order", 0)))
+                    if part.tag != "tag" or word(part.attrib["label"]) == DEFECT_FREE
+                ]
+                if shapes:
+                    reference = f"{image.get('subset', '')}/{image.attrib['name']}"
+                    size = stated_size(image.get("width"), image.get("height"))
+                    drawings.append((images.require(reference, path), path, Drawing(shapes, size)))
+    return gather("CVAT", images, drawings, listed)
+
+
+def _figure(part: Element) -> Figure:
+    def numbers(*keys: str) -> list[float]:
+        return [float(part.attrib[key]) for key in keys]
+
+    degrees = float(part.get("rotation", 0))
+    match part.tag:
+        case "polygon" | "polyline":
+            points = as_points(part.attrib["points"].replace(";", ",").split(","))
+            return Outline(points, width=int(part.tag == "polyline"))
+        case "box":
+            return box(numbers("xtl", "ytl", "xbr", "ybr"), degrees)
+        case "ellipse":
+            return ellipse(numbers("cx", "cy"), numbers("rx", "ry"), degrees)
+        case "mask":
+            left, top, width, height = map(int, numbers("left", "top", "width", "height"))
+            counts = np.array(part.attrib["rle"].split(","), np.int64)
+            return Runs(counts, (width, height), (left, top))
+        case other:
+            raise ValueError(f"a '{other}' has no area, so draw it as a polygon")
