@@ -23,7 +23,7 @@ from calibration_tool.labels import LabelOptions
 from calibration_tool.method.measures import at_threshold, measured_price
 from calibration_tool.method.selection import Refusal, choose
 from calibration_tool.parity import Parity, check_parity
-from calibration_tool.promises import assumptions, promise
+from calibration_tool.promises import assumptions, overlap_checked, promise
 from calibration_tool.scoring import Scored, Scorer
 from edge_app.backends import Runtime, fastest_runtime, graph_for
 from edge_app.bundle import Bundle
@@ -198,7 +198,7 @@ def _profile(scorer: Scorer, scored: Scored, goal: Goal) -> Profile:
         class_units=choice.class_units,
         not_inspected_share=scored.not_inspected_share,
         independent_images=frames.index.independent_images,
-        overlap_checked=model.training_images is not None,
+        overlap_checked=overlap_checked(model),
         boxes=frames.index.boxes,
     )
 

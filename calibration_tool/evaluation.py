@@ -13,6 +13,7 @@ from calibration_tool.labels import LabelOptions
 from calibration_tool.labels.files import some
 from calibration_tool.method.grid import THRESHOLDS
 from calibration_tool.method.measures import at_threshold, measured_price, measured_risk, pooled_iou
+from calibration_tool.promises import OVERLAP_UNCHECKED, overlap_checked
 from calibration_tool.scoring import Scored, Scorer
 from edge_app.backends import Runtime, fastest_runtime
 from edge_app.bundle import Bundle
@@ -45,6 +46,11 @@ class ProfileResult(Document):
     fdr: Estimate | None
     price: Price
 
+    @property
+    def broken(self) -> bool:
+        """Whether the realised risk's whole interval is above α."""
+        return self.realised is not None and self.realised.low > self.alpha
+
 
 class Evaluation(Document):
     """Every mean is over groups. `iou` alone pools the pixels of all frames."""
@@ -71,19 +77,15 @@ def evaluate_bundle(
     precision: str | None = None,
 ) -> Evaluation:
     """Measure every profile of the runtime. An uncalibrated bundle gets only its IoU."""
-    if read_profiles(bundle).profiles:
-        runtime = calibrated_runtime(bundle, backend, precision)
-        profiles = list(usable_profiles(bundle, runtime).values())
-    else:
-        runtime, profiles = fastest_runtime(bundle, backend, precision), []
+    runtime, profiles = runtime_and_profiles(bundle, backend, precision)
     frames = DatasetFrames.read(data, bundle.model, label_options)
     refuse_training_images(frames, bundle.model)
     held_out, warnings = True, []
     if profiles:
         calibration = CalibrationSet.open(bundle, profiles[0].calibration_set)
         held_out, warnings = overlap_with(calibration, frames)
-    if bundle.model.training_images is None:
-        warnings.append("The model does not list its training images, so overlap is unchecked.")
+    if not overlap_checked(bundle.model):
+        warnings.append(OVERLAP_UNCHECKED)
     with Scorer(bundle, runtime) as scorer:
         results = [
             evaluate_profile(profile, scorer.score(frames, profile.goal.min_area), held_out)
@@ -105,6 +107,16 @@ def evaluate_bundle(
         warnings=warnings,
         profiles=results,
     )
+
+
+def runtime_and_profiles(
+    bundle: Bundle, backend: str | None = None, precision: str | None = None
+) -> tuple[Runtime, list[Profile]]:
+    """The calibrated runtime. For a bundle with no profiles yet, the fastest."""
+    if not read_profiles(bundle).profiles:
+        return fastest_runtime(bundle, backend, precision), []
+    runtime = calibrated_runtime(bundle, backend, precision)
+    return runtime, list(usable_profiles(bundle, runtime).values())
 
 
 def evaluate_profile(profile: Profile, scored: Scored, held_out: bool) -> ProfileResult:

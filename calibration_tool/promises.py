@@ -4,12 +4,17 @@ from edge_app.bundle import Model
 from edge_app.calibration_set import SetIndex
 from edge_app.profiles import Goal, Risk
 
+OVERLAP_UNCHECKED = "Overlap with training is unchecked: the model does not list all its images."
 _CLAIMS = {
     Risk.FNR: "at most {alpha} of the defect pixels in a defective frame go unflagged",
     Risk.ESCAPE: "at most {alpha} of defective frames are passed",
     Risk.FDR: "at most {alpha} of the flagged pixels in a frame are sound surface",
     Risk.FALSE_REJECT: "at most {alpha} of defect-free frames are rejected",
 }
+
+
+def overlap_checked(model: Model) -> bool:
+    return model.training_images is not None and model.training_images_complete
 
 
 def percent(share: float) -> str:
@@ -53,11 +58,11 @@ def assumptions(goal: Goal, model: Model, index: SetIndex) -> tuple[str, ...]:
         "It covers inspected frames only. The NOT_INSPECTED rate is not guaranteed.",
     ]
     if goal.risk is Risk.FNR:
-        notes.append("It bounds pixels, not shipped parts: `escape` bounds passed frames.")
+        notes.append("It bounds pixels, not shipped parts: an escape profile bounds verdicts.")
     if goal.risk is Risk.FDR:
         notes.append("A different reject rate on the line puts it in doubt.")
     if index.independent_images:
         notes.append("The user stated that each image shows a different part.")
-    if model.training_images is None:
-        notes.append("Overlap with the training images is unchecked: the model does not list them.")
+    if not overlap_checked(model):
+        notes.append(OVERLAP_UNCHECKED)
     return tuple(notes)

@@ -26,6 +26,11 @@ class Risk(str, Enum):
     def bounds_misses(self) -> bool:
         return self in (Risk.FNR, Risk.ESCAPE)
 
+    @property
+    def counts_verdicts(self) -> bool:
+        """Whether a frame's loss is 0 or 1."""
+        return self in (Risk.ESCAPE, Risk.FALSE_REJECT)
+
 
 class Grid(str, Enum):
     LOGIT = "logit"

@@ -58,7 +58,7 @@ def _show(result: Evaluation) -> None:
     )
     print("Means over groups, with 95% intervals. One set's risk can be above α by chance.")
     for each in result.profiles:
-        if each.realised and each.realised.low > each.alpha:
+        if each.broken:
             print(
                 f"{each.profile}: the whole interval is above α. Recalibrate on parts like these."
             )

@@ -7,6 +7,7 @@ import typer
 
 from calibration_tool import display
 from calibration_tool.calibration import Calibration
+from calibration_tool.promises import OVERLAP_UNCHECKED
 
 
 def show(done: Calibration, bundle: Path) -> None:
@@ -66,7 +67,7 @@ def _show_changes(done: Calibration, bundle: Path) -> None:
         for change in current:
             print(f"{change.profile.name}: {change.profile.promise}")
         if not current[0].profile.overlap_checked:
-            print("The model does not list its training images, so overlap is unchecked.")
+            print(OVERLAP_UNCHECKED)
     if gone := [change.profile.name for change in here if not change.new]:
         print(f"Removed, since they no longer hold: {', '.join(gone)}.")
     ended = {c.profile.runtime for c in done.changes if not c.new} - {done.runtime}

@@ -2,19 +2,20 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
+from edge_app.profiles import Goal
 
 MAX_UNITS = 1 << 20  # the most that a plan or a refusal will ask for
 _ORDER_SEED = 0
 _BLOCK = 1 << 19  # losses bet on at once, which bounds the memory
 
 
-def expectation_bound(total: np.ndarray | float, units: int) -> np.ndarray | float:
+def expectation_bound(total: np.ndarray | float, units: np.ndarray | int) -> np.ndarray:
     """Conformal risk control (Angelopoulos et al. 2022, theorem 1), from the sum of the losses."""
-    return (total + 1) / (units + 1)
+    return np.divide(total + 1, units + 1)
 
 
 def binomial_bound(failures: np.ndarray | float, units: int, delta: float) -> np.ndarray:
@@ -68,18 +69,23 @@ class Strength:
     delta: float | None = None
     binary: bool = False  # a unit's loss is 0 or 1 by design
 
+    @classmethod
+    def of(cls, goal: Goal, classes: int = 1, one_frame_each: bool = False) -> "Strength":
+        """The classes of a per-class goal share its chance of failure."""
+        delta = None if goal.confidence is None else (1 - goal.confidence) / classes
+        return cls(delta, one_frame_each and goal.risk.counts_verdicts)
+
     def bound(self, losses: np.ndarray) -> float:
         """The upper bound at one threshold."""
         if self.delta is None or self.binary:
             return float(self._bound_of_sum(losses.sum(), len(losses)))
         return betting_bound(losses[betting_order(len(losses))], self.delta)
 
-    def steps(self, losses: np.ndarray, alphas: Sequence[float]) -> list[int]:
-        """For each α, how many columns of (unit, threshold) losses come before one that fails."""
+    def steps(self, losses: np.ndarray, alpha: float) -> int:
+        """How many columns of (unit, threshold) losses come before the first bounded above α."""
         if self.delta is None or self.binary:
-            bounds = self._bound_of_sum(losses.sum(axis=0), len(losses))
-            return [_leading(bounds <= alpha) for alpha in alphas]
-        return [_betting_steps(losses, alpha, self.delta) for alpha in alphas]
+            return leading(self._bound_of_sum(losses.sum(axis=0), len(losses)) <= alpha)
+        return _betting_steps(losses, alpha, self.delta)
 
     def units_needed(self, alpha: float, mean_loss: float = 0) -> int | None:
         """The fewest units that bound a mean loss by α, or None if it takes over MAX_UNITS.
@@ -104,7 +110,7 @@ class Strength:
 
     def _bound_of_sum(self, total: np.ndarray | float, units: int) -> np.ndarray:
         if self.delta is None:
-            return np.asarray(expectation_bound(total, units))
+            return expectation_bound(total, units)
         return binomial_bound(total, units, self.delta)
 
 
@@ -115,11 +121,12 @@ def _betting_steps(losses: np.ndarray, alpha: float, delta: float) -> int:
         block = losses[order, start : start + width]
         valid = _wins(alpha - block, betting_stakes(block, delta), delta)
         if not valid.all():
-            return start + _leading(valid)
+            return start + leading(valid)
     return losses.shape[1]
 
 
-def _leading(valid: np.ndarray) -> int:
+def leading(valid: np.ndarray) -> int:
+    """How many come before the first that is not valid."""
     return len(valid) if valid.all() else int(valid.argmin())
 
 

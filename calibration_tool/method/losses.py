@@ -65,7 +65,6 @@ def unit_losses(
     return unit_means(units, partial(frame_loss, risk=risk, label=label), width)
 
 
-def is_binary(units: Units, risk: Risk) -> bool:
-    """Whether a unit's loss is 0 or 1 by design, and not merely in this sample."""
-    one_frame_each = all(len(frames) <= 1 for frames in units.values())
-    return one_frame_each and risk in (Risk.ESCAPE, Risk.FALSE_REJECT)
+def one_frame_each(units: Units) -> bool:
+    """Only then is a unit's verdict loss 0 or 1 by design, and not merely in this sample."""
+    return all(len(frames) <= 1 for frames in units.values())

@@ -11,8 +11,8 @@ from calibration_tool.method.losses import (
     Units,
     flagged_share,
     frame_loss,
-    is_binary,
     judged_flags,
+    one_frame_each,
     unit_means,
 )
 from edge_app.profiles import Estimate, Price, Risk
@@ -27,7 +27,8 @@ def at_threshold(units: Units, threshold: float) -> Units:
 
 def measured_risk(units: Units, risk: Risk, label: int | None = None) -> Estimate | None:
     """For frames at one threshold. None where the risk applies to none of them."""
-    return _estimate(units, partial(frame_loss, risk=risk, label=label), is_binary(units, risk))
+    binary = risk.counts_verdicts and one_frame_each(units)
+    return _estimate(units, partial(frame_loss, risk=risk, label=label), binary)
 
 
 def measured_price(units: Units, held_out: bool) -> Price:

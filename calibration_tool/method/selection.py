@@ -3,14 +3,13 @@
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from calibration_tool.method.bounds import MAX_UNITS, Strength
 from calibration_tool.method.counts import FrameCounts
 from calibration_tool.method.grid import column_of, from_safe_end
-from calibration_tool.method.losses import Units, frame_loss, is_binary, unit_means
+from calibration_tool.method.losses import Units, frame_loss, one_frame_each, unit_means
 from edge_app.errors import LineguardError
 from edge_app.profiles import Goal, Grid, Risk
 
@@ -32,7 +31,7 @@ class LossTable:
 
     @classmethod
     def of(cls, units: Units, risk: Risk, grid: Grid, label: int | None = None) -> "LossTable":
-        thresholds = from_safe_end(grid, risk)
+        thresholds = from_safe_end(grid, risk)[:-1]  # the far end is trivial too
         columns = column_of(thresholds)
 
         def loss(frame: FrameCounts) -> np.ndarray | None:
@@ -45,56 +44,15 @@ class LossTable:
             np.maximum.accumulate(losses, axis=1, out=losses)
         return cls(thresholds, names, losses)
 
-
-@dataclass(frozen=True, eq=False)
-class Shortfall:
-    """Why no threshold keeps a promise. It is put into words only if someone asks."""
-
-    safest: np.ndarray  # unit losses at the safest threshold that is not the trivial set's
-    alpha: float
-    strength: Strength
-
-    @cached_property
+    @property
     def floor(self) -> float:
-        return float(self.safest.mean()) if len(self.safest) else 0.0
-
-    def explain(self, parts: str, trivial: str) -> str:
-        have = len(self.safest)
-        limited = self.alpha < FLOOR_MARGIN * self.floor
-        needed = self.strength.units_needed(self.alpha, 0 if limited else self.floor)
-        sentences = []
-        if needed is None:
-            sentences.append(f"Too few {parts}: there are {have}, and it takes over {MAX_UNITS:,}.")
-        elif needed > have or not limited:
-            needed = max(needed, have + 1)
-            sentences.append(
-                f"Too few {parts}: there are {have}, and it takes at least {needed:,}. "
-                f"Label {needed - have:,} more."
-            )
-        if limited:
-            sentences.append(
-                f"The model is {'also a' if sentences else 'the'} limit: short of {trivial}, its "
-                f"risk has a floor of {self.floor:.2%}, and α must be at least twice the floor. "
-                "More labels will not lower it: train a better model "
-                "(`lineguard train`), or choose a higher α."
-            )
-        reach = _round_up(max(FLOOR_MARGIN * self.floor, self.strength.bound(self.safest)))
-        if reach < 1:
-            sentences.append(f"The lowest α within reach is about {reach:g}.")
-        return " ".join(sentences)
+        """The mean loss at the safest threshold that is not the trivial set's."""
+        return float(self.losses[:, 1].mean()) if self.names else 0.0
 
 
-def last_valid(
-    losses: np.ndarray, alphas: Sequence[float], strength: Strength
-) -> list[int | Shortfall]:
-    """Walk a LossTable's losses from the safe end. For each α, the last column that keeps it."""
-    found: list[int | Shortfall] = []
-    # The far end is a trivial set too, and no station runs one.
-    for alpha, steps in zip(alphas, strength.steps(losses[:, :-1], alphas), strict=True):
-        shortfall = Shortfall(losses[:, 1], alpha, strength)
-        refused = steps < 2 or alpha < FLOOR_MARGIN * shortfall.floor
-        found.append(shortfall if refused else steps - 1)
-    return found
+def last_valid(steps: int, floor: float, alpha: float) -> int | None:
+    """The column of λ̂ after a walk of `steps` valid columns, or None where α is refused."""
+    return steps - 1 if steps > 1 and alpha >= FLOOR_MARGIN * floor else None
 
 
 @dataclass(frozen=True)
@@ -109,17 +67,16 @@ def choose(units: Units, goal: Goal, classes: Mapping[int, str]) -> Choice:
     wanted: Mapping[int, str] | dict[None, str] = classes if goal.per_class else {None: ""}
     if not wanted:
         raise Refusal(f"{goal.name} is refused. The labels have no classes.")
-    delta = None if goal.confidence is None else (1 - goal.confidence) / len(wanted)
-    strength = Strength(delta, is_binary(units, goal.risk))
+    strength = Strength.of(goal, len(wanted), one_frame_each(units))
     trivial = "flagging the whole frame" if goal.risk.bounds_misses else "flagging nothing"
     thresholds, reasons, counted, class_units = [], [], set(), {}
     for label, name in wanted.items():
         table = LossTable.of(units, goal.risk, goal.grid, label)
         counted.update(table.names)
         class_units[name] = len(table.names)
-        (found,) = last_valid(table.losses, [goal.alpha], strength)
-        if isinstance(found, Shortfall):
-            reason = found.explain(_parts(goal.risk, name), trivial)
+        found = last_valid(strength.steps(table.losses, goal.alpha), table.floor, goal.alpha)
+        if found is None:
+            reason = _shortfall(table, goal.alpha, strength, _parts(goal.risk, name), trivial)
             reasons.append(f"Class '{name}': {reason}" if goal.per_class else reason)
         else:
             thresholds.append(float(table.thresholds[found]))
@@ -140,6 +97,33 @@ def is_trivial(frames: Sequence[FrameCounts], risk: Risk, column: int) -> bool:
         return all(frame.flagged[column] == frame.pixels for frame in frames)
     # Flagging nothing in a set with no defects is simply right.
     return not any(f.flagged[column] for f in frames) and any(f.defects for f in frames)
+
+
+def _shortfall(table: LossTable, alpha: float, strength: Strength, parts: str, trivial: str) -> str:
+    """Say whether the data or the model is the limit, and what is within reach."""
+    have, floor = len(table.names), table.floor
+    limited = alpha < FLOOR_MARGIN * floor
+    needed = strength.units_needed(alpha, 0 if limited else floor)
+    sentences = []
+    if needed is None:
+        sentences.append(f"Too few {parts}: there are {have:,}, and it takes over {MAX_UNITS:,}.")
+    elif needed > have or not limited:
+        needed = max(needed, have + 1)
+        sentences.append(
+            f"Too few {parts}: there are {have:,}, and it takes "
+            f"{'about' if floor and not limited else 'at least'} {needed:,}. "
+            f"Label {needed - have:,} more."
+        )
+    if limited:
+        sentences.append(
+            f"The model is {'also a' if sentences else 'the'} limit: short of {trivial}, its risk "
+            f"has a floor of {floor:.2%}, and α must be at least twice the floor. More labels will "
+            "not lower it: train a better model (`lineguard train`), or choose a higher α."
+        )
+    reach = _round_up(max(FLOOR_MARGIN * floor, strength.bound(table.losses[:, 1])))
+    if reach < 1:
+        sentences.append(f"The lowest α within reach is about {reach:g}.")
+    return " ".join(sentences)
 
 
 def _parts(risk: Risk, class_name: str) -> str:

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import chain, compress, islice, repeat
 
 import numpy as np
 
-from calibration_tool.method.bounds import Strength
-from calibration_tool.method.grid import column_of
+from calibration_tool.method.bounds import expectation_bound, leading
+from calibration_tool.method.grid import THRESHOLDS, column_of
 from calibration_tool.method.losses import Units, flagged_share, unit_losses, unit_means
-from calibration_tool.method.selection import LossTable, Shortfall, is_trivial, last_valid
+from calibration_tool.method.selection import LossTable, is_trivial, last_valid
 from edge_app.profiles import Grid, Risk
 
 
@@ -49,47 +49,44 @@ class Splits:
 
 
 class Pool:
-    """One risk's losses on every unit, ready to be split many times."""
+    """One risk's losses on every unit, ready to be split many times. It needs two such units."""
 
     def __init__(self, units: Units, risk: Risk, grid: Grid = Grid.LOGIT) -> None:
         self._table = LossTable.of(units, risk, grid)
-        self.thresholds = self._table.thresholds
-        self._columns = columns = column_of(self.thresholds)
+        self._units = list(units.values())
+        self._columns = column_of(self._table.thresholds)
         applies = set(self._table.names)
         self._applies = np.array([name in applies for name in units], bool)
-        # The risk that a line would see, without the running maximum that calibration takes.
-        self.losses = unit_losses(units, risk)[1][:, columns]
-        width = len(next(iter(units.values()))[0].flagged)
-        self.areas = unit_means(units, flagged_share, width)[1][:, columns]
-        self._units = list(units.values())
-        self._risk = risk
+        # What a line would see: these are at THRESHOLDS, and take no running maximum.
+        self.losses = unit_losses(units, risk)[1]
+        self.areas = unit_means(units, flagged_share, len(THRESHOLDS))[1]
+        self.risk = risk
 
     def split(self, alphas: Sequence[float], share: float, count: int, seed: int = 0) -> Splits:
-        """Split all units, so that the number which the risk applies to varies as it really does.
-
-        A split whose test side has no such unit measures nothing, and is drawn again.
-        """
-        random = np.random.default_rng(seed)
-        total = len(self._applies)
-        size = min(max(round(share * total), 1), total - 1)
+        """Split all the units, so that the number which the risk applies to varies by chance."""
+        chosen = self.draw(share, count, seed)
+        calibrating, testing = chosen[:, self._applies], ~chosen[:, self._applies]
+        sizes = calibrating.sum(axis=1, keepdims=True)
+        totals = calibrating @ self._table.losses
+        bounds, floors = expectation_bound(totals, sizes), totals[:, 1:2] / np.maximum(sizes, 1)
+        risks = testing @ self.losses / testing.sum(axis=1, keepdims=True)
+        areas = ~chosen @ self.areas / (~chosen).sum(axis=1, keepdims=True)
         results = np.full((3, count, len(alphas)), np.nan)
-        strength = Strength()
-        for draw in range(count if self._applies.any() else 0):
-            while True:
-                chosen = random.permutation(total) < size
-                if (self._applies & ~chosen).any():
-                    break
-            rows = chosen[self._applies]
-            losses = self._table.losses[rows]
-            frames = [frame for unit in compress(self._units, chosen) for frame in unit]
-            for place, column in enumerate(last_valid(losses, alphas, strength)):
-                if isinstance(column, Shortfall) or is_trivial(
-                    frames, self._risk, self._columns[column]
-                ):
-                    continue
-                results[:, draw, place] = (
-                    self.thresholds[column],
-                    self.losses[~rows, column].mean(),
-                    self.areas[~chosen, column].mean(),
-                )
+        for draw in range(count):
+            frames = list(chain.from_iterable(compress(self._units, chosen[draw].tolist())))
+            for place, alpha in enumerate(alphas):
+                found = last_valid(leading(bounds[draw] <= alpha), floors[draw, 0], alpha)
+                if found and not is_trivial(frames, self.risk, column := self._columns[found]):
+                    outcome = THRESHOLDS[column], risks[draw, column], areas[draw, column]
+                    results[:, draw, place] = outcome
         return Splits(np.array(alphas), *results)
+
+    def draw(self, share: float, count: int, seed: int = 0) -> np.ndarray:
+        """(split, unit): whether it calibrates. A split with nothing to test on is drawn again."""
+        if len(self.losses) < 2:
+            raise ValueError("a pool needs two units that its risk applies to")
+        random, total = np.random.default_rng(seed), len(self._units)
+        size = min(max(round(share * total), 1), total - 1)
+        draws = (random.permutation(total) < size for _ in repeat(None))
+        testable = (chosen for chosen in draws if (self._applies & ~chosen).any())
+        return np.array(list(islice(testable, count)))

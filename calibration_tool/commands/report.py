@@ -1,0 +1,43 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from calibration_tool.labels import LabelOptions, with_label_options
+from edge_app.bundle import Bundle
+from edge_app.commands.options import BackendOption, BundleArgument, PrecisionOption
+from edge_app.documents import write_atomically
+from edge_app.errors import LineguardError
+
+
+@with_label_options
+def report(
+    bundle: BundleArgument,
+    label_options: LabelOptions,
+    data: Annotated[
+        Path | None,
+        typer.Argument(metavar="[DATA]", help="Held-out labelled frames, to test the promises on."),
+    ] = None,
+    out: Annotated[Path, typer.Option(help="The HTML file to write.")] = Path("report.html"),
+    compare: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="BUNDLE", help="Another model to show beside it. Repeat for more."),
+    ] = None,
+    profile: Annotated[
+        str | None,
+        typer.Option(help="The profile for the worst frames and comparison. Default: the first."),
+    ] = None,
+    backend: BackendOption = None,
+    precision: PrecisionOption = None,
+) -> None:
+    """Write one HTML page with each profile's promise, its price and the evidence, to sign."""
+    from calibration_tool.report.page import build_report
+
+    if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
+        raise LineguardError("--out must name an .html file. For a PDF, print it from a browser.")
+    others = [Bundle.open(path) for path in compare or ()]
+    page = build_report(
+        Bundle.open(bundle), data, label_options, others, profile, backend, precision
+    )
+    write_atomically(out, page.encode(errors="replace"))
+    print(f"Wrote {out}")
