@@ -19,6 +19,11 @@ from export.resampling import paste, roi_align
 ScoreMapKind = Literal["instance", "dense", "fused"]
 
 
+# The table's rows cost the same full or empty, so weak detections fill them. They change no score
+# above torchvision's own cut of 0.05, and win back the FNR floor that the budgets would cost.
+_LEAST_SCORE = 0.01
+
+
 def network_input(network: MaskRCNN, size: tuple[int, int]) -> ImageList:
     """A blank tile of (width, height), resized and padded by the network's own transform."""
     channels = len(network.transform.image_mean)
@@ -55,6 +60,7 @@ class FixedGraph(nn.Module):
         self.size = size
         self.kind = kind
         self.budgets = budgets
+        self.least_score = min(network.roi_heads.score_thresh, _LEAST_SCORE)
         images = network_input(network, size)
         self.resized = int(images.image_sizes[0][1]), int(images.image_sizes[0][0])
         self.padded = int(images.tensors.shape[3]), int(images.tensors.shape[2])
@@ -136,7 +142,7 @@ class FixedGraph(nn.Module):
         boxes = boxes * ratios
         score_map = paste(chosen * scores.reshape(-1, 1, 1), boxes, self.size).amax(0, keepdim=True)
         table = torch.cat([boxes, scores[:, None], labels[:, None]], 1)
-        full = torch.maximum((scores[count - 1 :] > 0).float(), crowded)
+        full = torch.maximum((scores[count - 1 :] > heads.score_thresh).float(), crowded)
         return score_map, table, full, [*sources, logits, deltas, masks]
 
     def _propose(
@@ -179,7 +185,7 @@ class FixedGraph(nn.Module):
             proposals.index_select(0, (pair // classes).index_select(0, top)),
             self.resized,
         )
-        valid = (scores > heads.score_thresh).float() * box_maths.large_enough(boxes, 1e-2)
+        valid = (scores > self.least_score).float() * box_maths.large_enough(boxes, 1e-2)
         kept, real = box_maths.suppress(
             boxes, labels, valid, heads.nms_thresh, min(budget, considered)
         )

@@ -82,8 +82,8 @@ def _check_fp32(graph: FixedGraph, full: onnx.ModelProto, tiles: Sequence[np.nda
     expected = source_scores(graph, tiles)
     if graph.kind == "instance" and not np.any(expected):
         # Two empty maps would agree whatever the graph did: check one that keeps weak detections.
-        graph = copy.deepcopy(graph)
-        graph.network.roi_heads.score_thresh = 0.0
+        graph = copy.copy(graph)
+        graph.least_score = 0.0
         full, expected = trace(graph), source_scores(graph, tiles)
     return check_against_source(full, tiles, expected)
 

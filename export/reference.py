@@ -48,5 +48,6 @@ def _with_budgets(graph: FixedGraph) -> MaskRCNN:
         network.rpn.score_thresh = max(network.rpn.score_thresh, 1e-30)
         network.rpn._pre_nms_top_n["testing"] = budgets.candidates
         network.rpn._post_nms_top_n["testing"] = budgets.proposals
+        network.roi_heads.score_thresh = graph.least_score
         network.roi_heads.detections_per_img = budgets.detections
     return network
