@@ -3,10 +3,13 @@
 from collections import deque
 from dataclasses import replace
 
+import numpy as np
+
 from edge_app.errors import NotInspected, Reason
 from edge_app.sources.shot import Shot
 
 _MOST_BYTES = 96 << 20
+_FROZEN = NotInspected(Reason.FROZEN, "the camera repeats one frame")
 _OVERRUN = NotInspected(Reason.DROPPED, "frames came faster than they could be inspected")
 
 
@@ -18,6 +21,7 @@ class Backlog:
         self._bytes = 0
         self._shots: deque[Shot] = deque()
         self._sequence = 0
+        self._last_pixels: np.ndarray | None = None
         self._dropped: Shot | None = None  # one run, older than all of `_shots`
 
     def __bool__(self) -> bool:
@@ -50,11 +54,21 @@ class Backlog:
         while self and (self._dropped or self._shots[0]).earliest < clock:
             self._sequence += self._remove_oldest().count
 
+    def mark_if_frozen(self) -> None:
+        """Make the oldest frame a fault if it repeats the one before, passed over or not."""
+        shot = self._shots[0] if self._shots and not self._dropped else None
+        if shot is None or shot.pixels is None or self._last_pixels is None:
+            return
+        if np.array_equal(shot.pixels, self._last_pixels):
+            self._shots.appendleft(replace(self._pop(), pixels=None, fault=_FROZEN))
+
     def _remove_oldest(self) -> Shot:
         shot, self._dropped = self._dropped, None
         return shot or self._pop()
 
     def _pop(self) -> Shot:
         shot = self._shots.popleft()
-        self._bytes -= 0 if shot.pixels is None else shot.pixels.nbytes
+        if shot.pixels is not None:
+            self._bytes -= shot.pixels.nbytes
+            self._last_pixels = shot.pixels
         return shot

@@ -14,7 +14,6 @@ from edge_app.sources.settings import SourceSettings
 from edge_app.sources.shot import Shot
 
 _EMULATOR = "emulator"
-_DELAY = 0.005  # seconds in the driver, unless `latency` says
 _WAIT_MILLISECONDS = 5
 _HEARTBEAT_MILLISECONDS = 1000  # a GigE camera stays locked this long after its reader is killed
 _GIGE_WRAP = 65535  # GigE Vision 1 counts 1 ... 65535, 1, ...
@@ -134,7 +133,7 @@ def _configure(features: _Features, settings: SourceSettings) -> Iterator[str]:
 
 def _grab(pylon: Any, camera: Any, settings: SourceSettings) -> Iterator[Shot | None]:
     features = camera.GetNodeMap()
-    latency = settings.latency_or(_DELAY, _period(features))
+    latency = settings.longest_latency(_period(features))
     camera.StartGrabbing(pylon.GrabStrategy_OneByOne)
     if not settings.free_running:
         yield None

@@ -105,8 +105,8 @@ class Capture:
     def read_after(self, clock: float, timeout: float) -> Frame | None:
         """For a trigger at `clock` (`time.monotonic`): the first frame exposed after it.
 
-        Earlier frames are passed over. If that frame was lost, or the camera is down, this is a
-        Frame with a fault: a later picture could show another part. A recording gives its next.
+        Earlier frames are passed over. If that frame was lost or frozen, or the camera is down, it
+        has a fault: a later picture could show another part. A recording gives its next frame.
         """
 
         def answered() -> bool:
@@ -118,6 +118,8 @@ class Capture:
             self._changed.wait_for(answered, timeout)
             if self.problem and not self._backlog:
                 self._mark_outage(self.problem)
+            if self._live:
+                self._backlog.mark_if_frozen()
             return self._take()
 
     def __iter__(self) -> Iterator[Frame]:

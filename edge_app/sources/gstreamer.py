@@ -8,12 +8,9 @@ import cv2
 from edge_app.errors import LineguardError
 from edge_app.sources.damage import DecoderLog
 from edge_app.sources.opencv_camera import read_camera
-from edge_app.sources.rtsp import NETWORK_DELAY
 from edge_app.sources.settings import SourceSettings
 from edge_app.sources.shot import Shot
 
-_LOCAL_DELAY = 0.1  # seconds in an image processor and its queues, unless `latency` says
-_JITTER_BUFFER_MILLISECONDS = 2000  # rtspsrc's default
 _SINK = "appsink sync=false max-buffers=2"
 # How each source element is told a fixed exposure, and a fixed gain.
 _CONTROLS = {
@@ -49,13 +46,6 @@ def complete_pipeline(settings: SourceSettings) -> str:
     return pipeline if re.search(r"!\s*appsink\b", pipeline) else f"{pipeline} ! {_SINK}"
 
 
-def default_delay(pipeline: str) -> float:
-    if "rtspsrc" not in pipeline:
-        return NETWORK_DELAY if re.search(r"(udp|http|srt|tcp\w+)src", pipeline) else _LOCAL_DELAY
-    buffered = re.search(r"\blatency=(\d+)", pipeline)
-    return NETWORK_DELAY + (int(buffered[1]) if buffered else _JITTER_BUFFER_MILLISECONDS) / 1000
-
-
 def read_pipeline(settings: SourceSettings) -> Iterator[Shot | None]:
     if not has_gstreamer():
         raise LineguardError(
@@ -73,4 +63,4 @@ def read_pipeline(settings: SourceSettings) -> Iterator[Shot | None]:
             f"Cannot start the pipeline{because}. Try it with gst-launch-1.0 and a fakesink. "
             "It must end in BGR, GRAY8, GRAY16_LE or Bayer frames."
         )
-    yield from read_camera(camera, settings, default_delay(pipeline), stamps_lead=True)
+    yield from read_camera(camera, settings, stamps_lead=True)

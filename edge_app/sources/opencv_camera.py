@@ -20,11 +20,10 @@ _LONGEST_TROUBLE = 5.0  # seconds of old or damaged frames before connecting afr
 def read_camera(
     camera: cv2.VideoCapture,
     settings: SourceSettings,
-    delay: float,
     spoiled: Callable[[bool], bool] = lambda after_gap: False,
     stamps_lead: bool = False,
 ) -> Iterator[Shot | None]:
-    """`delay` is the default for seconds on the way here, beyond exposure and read-out.
+    """Frames with their true age, and faults for those that were lost.
 
     `spoiled` is asked about each frame in turn, and told whether frames before it were lost.
     With `stamps_lead`, a timestamp is that of the newest frame in the queue, not the one read.
@@ -67,7 +66,7 @@ def read_camera(
                 "Lower its frame rate or size, or decode it in hardware."
             )
 
-        earliest = clock - settings.latency_or(delay, gaps.period)
+        earliest = clock - settings.longest_latency(gaps.period)
         if started and missing and gaps.period:
             # A timestamp can leap, but no more frames were lost than there was time for.
             count = min(missing, math.ceil((arrival - previous_clock) / gaps.period))

@@ -13,7 +13,6 @@ from edge_app.sources.opencv_camera import read_camera
 from edge_app.sources.settings import SourceSettings
 from edge_app.sources.shot import Shot
 
-NETWORK_DELAY = 0.5  # seconds in the camera's encoder and on the way, unless `latency` says
 _OPEN_MILLISECONDS = 12_000
 _REMEDIES = {
     "failed: 401|authorization failed": "It refused the user name or password.",
@@ -45,7 +44,7 @@ def read_rtsp(settings: SourceSettings) -> Iterator[Shot | None]:
                 damage.begin()
             return damage.spoils(frame_type(camera), decoder.complained())
 
-        yield from read_camera(camera, settings, NETWORK_DELAY, spoiled)
+        yield from read_camera(camera, settings, spoiled)
 
 
 def escape_password(url: str) -> str:

@@ -39,6 +39,9 @@ class Kind(str, Enum):
 REPLAYS = frozenset({Kind.IMAGES, Kind.VIDEO, Kind.SIMULATOR})
 CAMERAS = frozenset({Kind.V4L2, Kind.RTSP, Kind.GSTREAMER, Kind.BASLER})
 _DIRECT = frozenset({Kind.V4L2, Kind.BASLER})
+# Seconds in drivers, image processors, encoders and networks, unless `latency` is set.
+_DELAYS = {Kind.BASLER: 0.005, Kind.V4L2: 0.03, Kind.GSTREAMER: 0.1, Kind.RTSP: 0.5}
+_JITTER_BUFFER = 2.0  # rtspsrc's default
 # A setting that a source would ignore is refused.
 _APPLIES_TO = {
     "exposure_us": _DIRECT | {Kind.GSTREAMER},
@@ -154,10 +157,14 @@ class SourceSettings(Document):
         """Whether frames come at their own pace, so that a slow reader loses some."""
         return self.kind in CAMERAS or self.frame_rate is not None
 
-    def latency_or(self, delay: float, period: float | None) -> float:
-        """`latency`, or else `delay` and the time for an exposure and its read-out."""
-        if self.latency is not None:
-            return self.latency
+    def longest_latency(self, period: float | None) -> float:
+        """`latency`, or else a cautious guess: the way here, an exposure and its read-out."""
+        if self.latency is not None or self.kind not in CAMERAS:
+            return self.latency or 0.0
+        delay = _DELAYS[self.kind]
+        if self.kind is Kind.GSTREAMER and re.search(r"(rtsp|udp|http|tcp\w+)src", self.address):
+            buffered = re.search(r"\blatency=(\d+)", self.address)
+            delay = _DELAYS[Kind.RTSP] + (int(buffered[1]) / 1000 if buffered else _JITTER_BUFFER)
         if self.free_running and period:
             return delay + 2 * period
         return delay + (self.exposure_us or 0) / 1e6

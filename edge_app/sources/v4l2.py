@@ -13,7 +13,6 @@ from edge_app.sources.opencv_camera import read_camera
 from edge_app.sources.settings import SourceSettings
 from edge_app.sources.shot import Shot
 
-_DELAY = 0.03  # seconds on the bus, unless `latency` says
 _MANUAL_EXPOSURE = 1  # V4L2_EXPOSURE_MANUAL
 _EXPOSURE_UNIT_US = 100
 _BUFFERS = 4
@@ -31,7 +30,7 @@ def read_v4l2(settings: SourceSettings) -> Iterator[Shot | str | None]:
     yield from _set_controls(camera, settings)
     if name in _RAW:
         camera.set(cv2.CAP_PROP_CONVERT_RGB, 0)
-    for shot in read_camera(camera, settings, _DELAY):
+    for shot in read_camera(camera, settings):
         if name in _RAW and shot and shot.pixels is not None:
             # The driver's buffer as it is: its rows may be padded.
             samples = shot.pixels.reshape(-1).view(_RAW[name])

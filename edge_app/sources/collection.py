@@ -1,0 +1,64 @@
+"""A folder of captured images and their groups, laid out as `calibrate` and `train` read it."""
+
+import csv
+import io
+import re
+from pathlib import Path
+
+import numpy as np
+
+from edge_app.documents import write_atomically
+from edge_app.errors import LineguardError
+from edge_app.images import encode_png
+
+_HEADER = "image,group"
+_LONGEST_GROUP = 100
+
+
+def checked_group(group: str) -> str:
+    """A spreadsheet would run a name that starts with = + - or @ as a formula."""
+    group = group.strip()
+    if not (group[:1].isalnum() and group.isprintable() and len(group) <= _LONGEST_GROUP):
+        raise LineguardError(
+            f"A group's name starts with a letter or a digit, and has up to {_LONGEST_GROUP} "
+            "printable characters."
+        )
+    return group
+
+
+class Collection:
+    """Adds to `images/` and `groups.csv`, and never writes over what is there."""
+
+    def __init__(self, folder: Path) -> None:
+        self._images = folder / "images"
+        self._table = folder / "groups.csv"
+        text = self._table.read_text("utf-8-sig", "replace") if self._table.exists() else ""
+        header = text.partition("\n")[0].strip().lower()
+        known = re.fullmatch(r'"?image"?([,;\t])"?group"?', header)
+        if text and not known:
+            raise LineguardError(
+                f"{self._table} does not begin with the row {_HEADER}, so rows cannot be added "
+                "to it. Restore that row, or choose another --out."
+            )
+        self._separator = known[1] if known else ","
+        self._lead = "" if text.endswith("\n") else "\n" if text else f"{_HEADER}\n"
+        self._number = max(map(int, re.findall(r"_(\d{6,9})\.png", text)), default=0)
+
+    def add(self, pixels: np.ndarray, group: str) -> Path:
+        if pixels.dtype not in (np.uint8, np.uint16):
+            raise LineguardError(f"PNG cannot hold {pixels.dtype} pixels. Use 8 or 16 bits.")
+        stem = re.sub(r"[^A-Za-z0-9-]+", "-", group).strip("-") or "group"
+        while True:
+            self._number += 1
+            path = self._images / f"{stem}_{self._number:06}.png"
+            if not path.exists():
+                break
+        row = io.StringIO()
+        csv.writer(row, delimiter=self._separator, lineterminator="\n").writerow([path.name, group])
+        # The row goes first: one with no image is harmless, but an image needs its group.
+        self._images.mkdir(parents=True, exist_ok=True)
+        with self._table.open("a", encoding="utf-8") as table:
+            table.write(self._lead + row.getvalue())
+        self._lead = ""
+        write_atomically(path, encode_png(pixels))
+        return path
