@@ -21,6 +21,7 @@ class Job:
     deadline: float
     coil_id: str | None
     part_id: str | None = None
+    line_stopped: bool = False
     frames: dict[str, Frame] = field(default_factory=dict)
     views: dict[str, Result] = field(default_factory=dict)
 
@@ -29,6 +30,9 @@ class Job:
         fault = frame.fault or NotInspected(reason, detail)
         frame = replace(frame, part_id=self.part_id)
         return Result.not_inspected(frame, self.setup.profile(camera), fault)
+
+    def abandoned(self, camera: str) -> Result:
+        return self.fault(camera, Reason.NOT_READY, "the station is stopping")
 
     def late(self, camera: str) -> Result:
         missing = "no verdict" if camera in self.frames else "no frame"
@@ -74,12 +78,7 @@ class Ledger:
         """Close every job, since nothing more will be inspected."""
         with self._lock:
             for job in self._open.copy():
-                self._close(
-                    job,
-                    lambda camera, job=job: job.fault(  # type: ignore[misc]
-                        camera, Reason.NOT_READY, "the station is stopping"
-                    ),
-                )
+                self._close(job, job.abandoned)
 
     def _close(self, job: Job, missing: Callable[[str], Result]) -> None:
         if job in self._open:

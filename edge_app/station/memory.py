@@ -19,9 +19,6 @@ class Choice(Document):
     chosen: str
     configured: str | None
 
-    def unless_edited(self, configured: str | None) -> str | None:
-        return self.chosen if configured == self.configured else configured
-
 
 class Remembered(Document):
     format: Literal[1] = 1
@@ -49,8 +46,16 @@ class Remembered(Document):
             ) from error
 
     def bundle(self, camera: str, configured: Path) -> Path:
+        """The bundle that a camera runs: the last one swapped in, or else the config's."""
         choice = self.bundles.get(camera)
-        return Path((choice and choice.unless_edited(str(configured))) or configured)
+        if choice is None or choice.configured != str(configured):
+            return configured
+        if not Path(choice.chosen).exists():
+            raise LineguardError(
+                f"{choice.chosen}, which was swapped in for '{camera}', is gone. Put it back, "
+                "or change the camera's bundle in the config."
+            )
+        return Path(choice.chosen)
 
 
 class Memory(Writer):

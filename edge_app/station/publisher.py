@@ -27,8 +27,14 @@ def combine(views: Sequence[Result], held: bool) -> tuple[Verdict, Reason | None
 class Publisher:
     """The ledger calls `publish` for one job at a time."""
 
-    def __init__(self, config: StationConfig, journal: Journal, alarms: Alarms) -> None:
-        self.listeners: list[Callable[[Outcome], None]] = []
+    def __init__(
+        self,
+        config: StationConfig,
+        journal: Journal,
+        alarms: Alarms,
+        listeners: Sequence[Callable[[Outcome], None]],
+    ) -> None:
+        self._listeners = listeners
         self.tally: tuple[Mapping[Verdict, int], Outcome | None] = dict.fromkeys(Verdict, 0), None
         self._shadow = config.shadow
         self._holds = config.drift.holds_line and not config.shadow
@@ -63,7 +69,7 @@ class Publisher:
         )
         counts, _ = self.tally
         self.tally = {**counts, verdict: counts[verdict] + 1}, outcome
-        for listener in self.listeners:
+        for listener in self._listeners:
             try:
                 listener(outcome)
             except Exception as error:  # the other listeners must still hear it

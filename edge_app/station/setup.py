@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from edge_app.backends import Runtime
@@ -79,10 +80,16 @@ class Setup:
             )
         return Setup(self.fittings, self.allowed, name)
 
-    def profile(self, camera: str, name: str | None = None) -> Profile:
-        """What decides this camera's frames while `name`, or else the active profile, is chosen."""
-        fitting = self.fittings[camera]
-        return fitting.own or fitting.profiles[name or self.active]
+    @cached_property
+    def choices(self) -> Mapping[str, Mapping[str, Profile]]:
+        """For each camera, the profile that decides its frames under each allowed name."""
+        return {
+            camera: {name: fitting.own or fitting.profiles[name] for name in self.allowed}
+            for camera, fitting in self.fittings.items()
+        }
+
+    def profile(self, camera: str) -> Profile:
+        return self.choices[camera][self.active]
 
     def describe(self, camera: str) -> str:
         fitting, profile = self.fittings[camera], self.profile(camera)

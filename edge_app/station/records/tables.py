@@ -1,0 +1,55 @@
+"""Records as CSV, for spreadsheets."""
+
+import csv
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any, TextIO
+
+_TIMES = frozenset({"decided_at", "captured_at", "at", "since", "until"})
+_WHERE = ("sequence", "decided_at", "part_id", "coil_id", "camera", "frame", "frame_name")
+_WHY = ("profile", "revision", "model")
+_BOX = ("x", "y", "width", "height")
+_BOX_MM = tuple(f"{side}_mm" for side in _BOX)
+COLUMNS = {
+    "results": (
+        *_WHERE,
+        *("outcome", "outcome_reason", "verdict", "reason", "detail", "flagged_pixels", "defects"),
+        *_WHY,
+        *("backend", "precision", "budget_full", "in_doubt", "shadow", "captured_at"),
+    ),
+    "defects": (*_WHERE, "class", "score", *_BOX, "area", *_BOX_MM, "area_mm2", *_WHY),
+    "events": ("at", "kind", "actor", "detail"),
+    "gaps": ("first", "last", "since", "until", "cause"),
+}
+
+
+def with_defect_counts(results: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    return ({**row, "defects": len(json.loads(row["defects"]))} for row in results)
+
+
+def one_for_each_defect(results: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    for row in results:
+        for defect in json.loads(row["defects"]):
+            sides = zip((*_BOX, *_BOX_MM), defect["box"] + defect.get("box_mm", []), strict=False)
+            yield {**row, **defect, **dict(sides)}
+
+
+def write_csv(file: TextIO, columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> int:
+    """Returns the number of rows. Times are local, with their offset from UTC."""
+    writer = csv.writer(file)
+    writer.writerow(columns)
+    count = 0
+    for row in rows:
+        writer.writerow([_cell(column, row.get(column)) for column in columns])
+        count += 1
+    return count
+
+
+def _cell(column: str, value: Any) -> Any:
+    if type(value) is str:
+        # A spreadsheet would run a part id such as =HYPERLINK(...) as a formula.
+        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+    if value and column in _TIMES:
+        return datetime.fromtimestamp(value).astimezone().isoformat(timespec="milliseconds")
+    return value
