@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from edge_app.overlay import FLAGGED, draw_overlay
-from edge_app.station.state import Camera, Controls, Outcome
+from edge_app.station.state import Camera, Controls
 from edge_app.verdicts import Result
 from edge_app.web.watch import Glance, Watch
 from edge_app.web.wire import state_json
@@ -26,12 +26,12 @@ def encode_jpeg(image: np.ndarray, quality: int) -> bytes:
     return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
 
 
-def encode_picture(view: Result, camera: Camera | None) -> bytes | None:
+def encode_picture(view: Result, camera: Camera) -> bytes | None:
     """A JPEG of the frame with its flagged set, where the frame can be shown at all."""
     pixels = view.frame.pixels
     if pixels is None:
         return None
-    bit_depth = camera.bundle.model.preprocessing.bit_depth if camera else 16
+    bit_depth = camera.bundle.model.preprocessing.bit_depth
     try:
         image = draw_overlay(pixels, [(view.flagged, FLAGGED)], PICTURE_SIDE, bit_depth)
         return encode_jpeg(image, quality=80)
@@ -50,33 +50,36 @@ class Live:
         self._published = asyncio.Event()
         self._state_event = b""
         self._encoding = asyncio.Lock()
-        self._pictured: Outcome | None = None
-        self._pictures: dict[str, bytes | None] = {}
-        self._pictures_event: tuple[Outcome | None, bytes] = None, _event("pictures", [])
+        self._encoded: dict[str, tuple[Result, bytes | None]] = {}
+        self._published_pictures: dict[str, bytes | None] = {}
+        self._pictures_event = _event("pictures", [])
 
     def glance(self) -> Glance:
         return self._watch.glance(self._controls.state())
 
     async def pictures(self, glance: Glance) -> dict[str, bytes | None]:
-        """By camera, for the outcome that is shown."""
+        """By camera, for the frames that are shown."""
+        views = glance.views
         async with self._encoding:
-            if glance.shown is not self._pictured:
-                self._pictures = await asyncio.to_thread(_encode_all, glance)
-                self._pictured = glance.shown
-            return self._pictures
+            for camera in glance.state.cameras:
+                view = views.get(camera.name)
+                if view and view is not self._encoded.get(camera.name, (None,))[0]:
+                    jpeg = await asyncio.to_thread(encode_picture, view, camera)
+                    self._encoded[camera.name] = view, jpeg
+            return {name: self._encoded[name][1] for name in views}
 
     async def tick(self) -> None:
-        glance, clock = self.glance(), time.monotonic()
+        glance = self.glance()
         if not self.viewers:
             return
-        if glance.shown is not self._pictures_event[0]:
-            pictures = await self.pictures(glance)
+        pictures = await self.pictures(glance)
+        if pictures != self._published_pictures:
             content = [
                 {"camera": name, "jpeg": jpeg and base64.b64encode(jpeg).decode()}
                 for name, jpeg in pictures.items()
             ]
-            self._pictures_event = glance.shown, _event("pictures", content)
-        self._state_event = _event("state", {**state_json(glance), "clock": clock})
+            self._published_pictures, self._pictures_event = pictures, _event("pictures", content)
+        self._state_event = _event("state", {**state_json(glance), "clock": glance.now})
         self._published.set()
         self._published.clear()
 
@@ -88,19 +91,11 @@ class Live:
         try:
             while time.monotonic() < ends and not self._stopping():
                 await self._published.wait()
-                pictures = self._pictures_event[1]
+                pictures = self._pictures_event
                 new, sent = pictures is not sent, pictures
                 yield pictures + self._state_event if new else self._state_event
         finally:
             self.viewers -= 1
-
-
-def _encode_all(glance: Glance) -> dict[str, bytes | None]:
-    cameras = {camera.name: camera for camera in glance.state.cameras}
-    return {
-        view.frame.camera: encode_picture(view, cameras.get(view.frame.camera))
-        for view in (glance.shown.views if glance.shown else ())
-    }
 
 
 def _event(kind: str, content: Any) -> bytes:

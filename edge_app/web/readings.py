@@ -26,7 +26,7 @@ def live_routes(live: Live, metrics: Metrics) -> APIRouter:
     async def health() -> JSONResponse:
         """200 while the station is ready to inspect, else 503."""
         state = state_json(live.glance())
-        brief = {key: state[key] for key in ("ready", "status", "cameras", "doubt", "alarms")}
+        brief = {key: state[key] for key in ("ready", "status", "doubt", "alarms")}
         return JSONResponse(brief, 200 if state["ready"] else 503)
 
     @router.get("/metrics", response_class=Response)
@@ -47,11 +47,12 @@ def live_routes(live: Live, metrics: Metrics) -> APIRouter:
     async def picture(camera: str | None = None) -> JpegResponse:
         """The frame on the screen with its flagged set; the first camera's by default."""
         glance = live.glance()
-        pictures = await live.pictures(glance)
-        jpeg = pictures.get(camera or glance.state.cameras[0].name)
-        if jpeg is None or glance.shown is None:
+        camera = camera or glance.state.cameras[0].name
+        jpeg = (await live.pictures(glance)).get(camera)
+        if jpeg is None:
             raise HTTPException(404, "There is no picture from this camera.")
-        return JpegResponse(jpeg, headers={"Lineguard-Sequence": str(glance.shown.sequence)})
+        sequence = glance.by_camera[camera].outcome.sequence
+        return JpegResponse(jpeg, headers={"Lineguard-Sequence": str(sequence)})
 
     @router.get("/api/live", response_class=StreamingResponse)
     async def stream() -> StreamingResponse:

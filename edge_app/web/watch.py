@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from edge_app.station.state import Outcome, State
-from edge_app.verdicts import Verdict
+from edge_app.verdicts import Result, Verdict
 
 PASS_SECONDS = 3  # an older PASS is never shown
 HOLD_SECONDS = 1  # on a strip, a frame that did not pass stays up long enough to be read
@@ -29,12 +29,28 @@ class Rates:
 
 
 @dataclass(frozen=True)
+class Heard:
+    outcome: Outcome
+    at: float
+
+
+@dataclass(frozen=True)
 class Glance:
     state: State
+    now: float
     status: Status
-    shown: Outcome | None  # the outcome that the status and the pictures belong to
-    age: float | None  # of `shown`, in seconds
+    shown: Heard | None  # what the status is about
+    by_camera: Mapping[str, Heard]  # on a strip, each camera has outcomes of its own
     rates: Rates
+
+    @property
+    def views(self) -> dict[str, Result]:
+        return {
+            camera: view
+            for camera, heard in self.by_camera.items()
+            for view in heard.outcome.views
+            if view.frame.camera == camera
+        }
 
 
 class Watch:
@@ -42,29 +58,29 @@ class Watch:
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
-        self._latest: tuple[Outcome, float] | None = None
-        self._latest_fail: tuple[Outcome, float] | None = None
+        self._latest: dict[str, Heard] = {}
+        self._latest_fail: dict[str, Heard] = {}
         self._heartbeat = -1, clock()
         self._counts: deque[tuple[float, Mapping[Verdict, int]]] = deque()
 
     def hear(self, outcome: Outcome) -> None:
-        heard = outcome, self._clock()
+        heard = dict.fromkeys(
+            (v.frame.camera for v in outcome.views), Heard(outcome, self._clock())
+        )
         if outcome.verdict is not Verdict.PASS:
-            self._latest_fail = heard
-        self._latest = heard
+            self._latest_fail = self._latest_fail | heard
+        self._latest = self._latest | heard
 
     def glance(self, state: State) -> Glance:
-        now = self._clock()
+        latest, fails, now = self._latest, self._latest_fail, self._clock()
         if state.heartbeat != self._heartbeat[0]:
             self._heartbeat = state.heartbeat, now
-        heard, fail = self._latest, self._latest_fail
-        if fail and not state.triggered and now - fail[1] < HOLD_SECONDS:
-            heard = fail
-        shown, age = (heard[0], max(now - heard[1], 0)) if heard else (None, None)
-        fresh = shown if age is not None and age < PASS_SECONDS else None
-        stalled = now - self._heartbeat[1] > STALL_SECONDS
-        status = "STALLED" if stalled else _status(state, shown, fresh is not None)
-        return Glance(state, status, shown, age, self._rates(now, state.counts))
+        if not state.triggered:
+            latest = latest | {c: one for c, one in fails.items() if now - one.at < HOLD_SECONDS}
+        status, shown = _status(state, list(latest.values()), now)
+        if now - self._heartbeat[1] > STALL_SECONDS:
+            status = "STALLED"
+        return Glance(state, now, status, shown, latest, self._rates(now, state.counts))
 
     def _rates(self, now: float, counts: Mapping[Verdict, int]) -> Rates:
         if not self._counts or now - self._counts[-1][0] >= 1:
@@ -81,14 +97,20 @@ class Watch:
         )
 
 
-def _status(state: State, shown: Outcome | None, fresh: bool) -> Status:
-    if shown and fresh and shown.verdict is not Verdict.PASS:
-        return shown.verdict.value
+def _status(state: State, latest: list[Heard], now: float) -> tuple[Status, Heard | None]:
+    fresh = [heard for heard in latest if now - heard.at < PASS_SECONDS]
+    for verdict in (Verdict.REJECT, Verdict.NOT_INSPECTED):
+        for heard in fresh:
+            if heard.outcome.verdict is verdict:
+                return verdict.value, heard
+    oldest = min(latest, key=lambda heard: heard.at, default=None)
     if not state.ready:
-        return "NOT_READY"
+        return "NOT_READY", oldest
     if state.line_stopped:
-        return "LINE_STOPPED"
+        return "LINE_STOPPED", oldest
+    if len(fresh) == len(state.cameras):
+        return "PASS", max(fresh, key=lambda heard: heard.at)
     # A part that must not go on stays up until the next one.
-    if shown and (fresh or (state.triggered and shown.verdict is not Verdict.PASS)):
-        return shown.verdict.value
-    return "WAITING"
+    if oldest and state.triggered and oldest.outcome.verdict is not Verdict.PASS:
+        return oldest.outcome.verdict.value, oldest
+    return "WAITING", oldest

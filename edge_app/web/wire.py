@@ -9,7 +9,11 @@ from edge_app.web.watch import Glance
 
 
 def state_json(glance: Glance) -> dict[str, Any]:
-    state = glance.state
+    state, shown = glance.state, glance.shown
+    views = {
+        camera: {**_view_json(view), "age": glance.now - glance.by_camera[camera].at}
+        for camera, view in glance.views.items()
+    }
     return {
         "name": state.name,
         "status": glance.status,
@@ -25,12 +29,16 @@ def state_json(glance: Glance) -> dict[str, Any]:
             name: [camera.profiles[name].revision for camera in state.cameras]
             for name in state.allowed_profiles
         },
-        "cameras": [{"name": one.name, "connected": one.connected} for one in state.cameras],
+        "cameras": [
+            {"name": one.name, "connected": one.connected, "view": views.get(one.name)}
+            for one in state.cameras
+        ],
+        "held": state.held,
         "doubt": state.doubt,
         "alarms": [asdict(alarm) for alarm in state.alarms],
         "counts": {verdict.value: state.counts.get(verdict, 0) for verdict in Verdict},
         "rates": asdict(glance.rates),
-        "shown": glance.shown and {**outcome_json(glance.shown), "age": glance.age},
+        "shown": shown and {**outcome_json(shown.outcome), "age": glance.now - shown.at},
     }
 
 

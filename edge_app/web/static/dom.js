@@ -65,15 +65,17 @@ export function ago(seconds) {
 }
 
 export function outcomeName(outcome) {
-  return outcome.part_id ? `Part ${outcome.part_id}` : `No. ${count(outcome.sequence)}`;
+  const id = outcome.part_id;
+  if (!id) return `No. ${count(outcome.sequence)}`;
+  return `Part ${id.length > 24 ? `${id.slice(0, 8)}…${id.slice(-14)}` : id}`;
 }
 
 /** "2 × scratch, patch" */
 export function defectSummary(views) {
   const counts = new Map();
   for (const defect of views.flatMap((view) => view.defects)) {
-    const name = defect.class ?? "defect";
-    counts.set(name, (counts.get(name) ?? 0) + 1);
+    counts.set(defect.class, (counts.get(defect.class) ?? 0) + 1);
   }
-  return [...counts].map(([name, number]) => (number > 1 ? `${number} × ${name}` : name)).join(", ");
+  const phrase = ([name, number]) => (!name ? plural(number, "defect") : number > 1 ? `${number} × ${name}` : name);
+  return [...counts].map(phrase).join(", ");
 }

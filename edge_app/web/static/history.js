@@ -30,9 +30,9 @@ function tile(reject) {
 }
 
 /** An <img> cannot send a token, so the picture is fetched for it. */
-async function showEvidence(parent, reject, view, side) {
+async function showEvidence(parent, reject, view, side, overlay = true) {
   if (!view.evidence) return parent.replaceChildren("No picture was kept");
-  const query = new URLSearchParams({ camera: view.camera, side });
+  const query = new URLSearchParams({ camera: view.camera, side, overlay });
   try {
     const response = await call("GET", `outcomes/${reject.sequence}/evidence?${query}`);
     const image = Object.assign(new Image(), { alt: `${view.camera} with its flagged regions` });
@@ -44,8 +44,10 @@ async function showEvidence(parent, reject, view, side) {
   }
 }
 
-function open(reject) {
-  $("#evidence-title").textContent = `${outcomeName(reject)} was rejected`;
+function open(reject, marks = true) {
+  $("#marks").textContent = marks ? "Hide marks" : "Show marks";
+  $("#marks").onclick = () => open(reject, !marks);
+  $("#evidence-title").textContent = `${reject.part_id ? `Part ${reject.part_id}` : outcomeName(reject)} was rejected`;
   $("#evidence-facts").textContent = joined(
     dateTime(reject.decided_at * 1000),
     reject.coil_id && `coil ${reject.coil_id}`,
@@ -54,14 +56,14 @@ function open(reject) {
     reject.shadow && "shadow mode: not ejected",
   );
   $("#evidence-views").replaceChildren(...reject.views.map((view) => {
-    const picture = element("div", "quiet");
-    if (view.verdict === "REJECT") showEvidence(picture, reject, view, 2560);
+    const picture = element("div", view.evidence ? "picture" : "quiet");
+    if (view.verdict === "REJECT") showEvidence(picture, reject, view, 2560, marks);
     return element("section", "",
       reject.views.length > 1 && element("h3", "", `${view.camera}: ${words(view.verdict)}`),
       picture,
       view.defects.length > 0 && table(["Defect", "Size", "Area", "Position", "Score"], view.defects.map(defectRow)));
   }));
-  $("#evidence").showModal();
+  if (!$("#evidence").open) $("#evidence").showModal();
 }
 
 function defectRow(defect) {

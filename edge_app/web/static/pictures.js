@@ -3,8 +3,10 @@
 import { $, ago, element, joined, redraw, words } from "./dom.js";
 
 const MAX_LABELS = 8;
-const STRIP_ASPECT = 3;
+const FRESH_SECONDS = 3;
+const CAPTION_PX = 30;
 let bitmaps = new Map();
+let aspect = 1;
 
 export async function loadPictures(pictures) {
   const loaded = new Map();
@@ -22,31 +24,40 @@ export function showPictures(state) {
   redraw(area, cameras.map((camera) => camera.name), () =>
     cameras.map(() => element("figure", "", element("canvas"), element("p", "missing"), element("figcaption", "one-line"))),
   );
-  const current = state?.status === state?.shown?.verdict;
+  const deciding = state?.status === state?.shown?.verdict;
   const several = cameras.length > 1;
-  area.classList.toggle("old", !current);
   const sample = bitmaps.values().next().value;
-  if (sample || !area.style.gridTemplateColumns || !state) {
-    const stacked = sample && sample.width / sample.height > STRIP_ASPECT && cameras.length < 4;
-    const columns = stacked ? 1 : cameras.length < 4 ? cameras.length : Math.ceil(Math.sqrt(cameras.length));
-    area.style.gridTemplateColumns = `repeat(${columns}, 1fr)`;
-  }
+  if (sample) aspect = sample.width / sample.height;
+  area.style.gridTemplateColumns = `repeat(${bestColumns(area, cameras.length)}, 1fr)`;
   cameras.forEach((camera, index) => {
     const [canvas, missing, caption] = area.children[index].children;
-    const view = state?.shown?.views.find((one) => one.camera === camera.name);
+    const { view } = camera;
+    const current = deciding && view && (state.triggered || view.age < FRESH_SECONDS);
+    canvas.classList.toggle("old", !current);
     const bitmap = view && bitmaps.get(camera.name);
     paint(canvas, bitmap, view);
     missing.textContent = bitmap ? "" : "No picture";
-    caption.className = `one-line ${several && current && view ? view.verdict : ""}`;
+    caption.className = `one-line ${several && current ? view.verdict : ""}`;
     caption.textContent = joined(
-      several && current && view && words(view.verdict),
+      several && current && words(view.verdict),
       camera.name,
       state?.coil_id && `coil ${state.coil_id}`,
-      bitmap && !current && ago(state.shown.age),
+      bitmap && !current && ago(view.age),
     );
     caption.hidden = !caption.textContent;
   });
 }
+
+/** The number of columns that makes the pictures largest. */
+function bestColumns(area, pictures) {
+  const widths = Array.from({ length: pictures }, (_, index) => {
+    const height = area.clientHeight / Math.ceil(pictures / (index + 1)) - CAPTION_PX;
+    return Math.min(area.clientWidth / (index + 1), height * aspect);
+  });
+  return widths.indexOf(Math.max(...widths)) + 1;
+}
+
+const overlap = (a, b) => [0, 1].every((axis) => a[axis] < b[axis] + b[axis + 2] && b[axis] < a[axis] + a[axis + 2]);
 
 function paint(canvas, bitmap, view) {
   const { clientWidth: width, clientHeight: height } = canvas;
@@ -66,9 +77,12 @@ function paint(canvas, bitmap, view) {
   pen.font = `600 ${size}px ${style.fontFamily}`;
   pen.textBaseline = "middle";
   pen.strokeStyle = "white";
-  for (const defect of view.defects.slice(0, MAX_LABELS).reverse()) {
+  const boxes = [];
+  for (const defect of view.defects.slice(0, MAX_LABELS)) {
     const [x, y, w, h] = defect.box.map((length) => length * scale);
     const box = [left + x - margin, top + y - margin, w + 2 * margin, h + 2 * margin];
+    if (boxes.some((larger) => overlap(box, larger))) continue;
+    boxes.push(box);
     pen.strokeRect(...box);
     if (!defect.class) continue;
     const tagWidth = pen.measureText(defect.class).width + size;

@@ -26,8 +26,9 @@ export function showProfiles(state) {
   const from = [profiles.length && revisions, active?.name, Boolean(state?.doubt)];
   const unknown = () => [element("p", "empty", "The profiles appear when the station is connected.")];
   const cards = () => profiles.map((profile) => card(profile, profile === active, state.doubt));
-  if (redraw($("#profiles"), from, active ? cards : unknown) && innerWidth > innerHeight) {
-    $(".card[aria-pressed=true]")?.scrollIntoView({ block: "nearest" });
+  if (redraw($("#profiles"), from, active ? cards : unknown)) {
+    const [list, chosen] = [$("#profiles"), $(".card[aria-pressed=true]")];
+    if (chosen) list.scrollTop = chosen.offsetTop - list.offsetTop - (list.clientHeight - chosen.offsetHeight) / 2;
   }
   redraw($("#guarantee"), from, active ? () => guarantee(active) : unknown);
 }
@@ -40,11 +41,14 @@ function card({ name, cameras }, active, doubt) {
     element("span", "title", element("strong", "", name),
       active && element("span", doubt ? "badge doubt" : "badge", doubt ? "Active · in doubt" : "✓ Active")),
     ...(promises.size === 1
-      ? [element("span", "promise", several && "Each camera: ", cameras[0].promise)]
+      ? [element("span", "promise", cameras[0].promise)]
       : cameras.map((one) => element("span", "promise", element("b", "", `${one.camera}: `), one.promise))),
     element("span", "price", ...PRICES.map(([key, label]) =>
       element("span", "", label, element("b", "", highest(cameras.map((one) => one.price[key])))))),
-    several && element("span", "promise quiet", "Figures are the worst single camera's."),
+    element("span", "caveat", joined(
+      several && "Each camera alone; worst shown",
+      cameras.every((one) => one.price.held_out) ? "Measured on held-out frames" : "Measured on the calibration set",
+    )),
   );
   made.dataset.profile = name;
   made.setAttribute("aria-pressed", active);
@@ -70,6 +74,7 @@ function guarantee({ name, cameras }) {
       element("p", "quiet", one.price.held_out
         ? "Measured on frames that calibration never saw. These figures are not promises."
         : "Measured on the calibration set. These figures are not promises."),
+      element("p", "quiet", `${percent(one.not_inspected_share)} of the calibration frames were not inspected.`),
       element("h3", "", "What it rests on"),
       element("ul", "", ...one.assumptions.map((assumption) => element("li", "", assumption))),
       element("p", "quiet", joined(

@@ -17,6 +17,8 @@ const ICONS = {
   LOCKED: "person",
 };
 
+const HELD = "Held until the doubt is acknowledged";
+
 export function showStatus(status, detail) {
   const word = words(status);
   document.body.dataset.status = status;
@@ -34,18 +36,19 @@ export function describe(state) {
   if (status === "NOT_READY") {
     const lost = state.cameras.filter((camera) => !camera.connected).map((camera) => camera.name);
     if (lost.length) return `No picture from ${lost.join(", ")}`;
-    return state.doubt ? "The line is held until the doubt is acknowledged" : "Nothing is being inspected";
+    return state.held ? HELD : "Nothing is being inspected";
   }
   if (status === "WAITING") {
     const unit = state.triggered ? "part" : "frame";
-    return shown ? `The last ${unit} came ${ago(shown.age)}` : `No ${unit} has come yet`;
+    const begun = state.cameras.every((camera) => camera.view);
+    return begun ? `The last ${unit} came ${ago(shown.age)}` : `No ${unit} has come yet`;
   }
   const fault = shown.views.find((view) => view.detail);
   return joined(
     outcomeName(shown),
     shown.shadow && status !== "PASS" && "not ejected",
     shown.age > 3 && ago(shown.age),
-    status === "NOT_INSPECTED" ? (fault?.detail ?? shown.reason) : defectSummary(shown.views),
+    status === "NOT_INSPECTED" ? (fault?.detail ?? (shown.in_doubt ? HELD : shown.reason)) : defectSummary(shown.views),
   );
 }
 
@@ -69,7 +72,7 @@ export function showNotices(state, openLog) {
     doubt &&
       element("div", "notice doubt", icon("warning"), strong("Guarantee in doubt"),
         element("span", "text", doubt), button("", acknowledge, "Acknowledge")),
-    shadow && element("div", "notice shadow", strong("SHADOW MODE"), line("Nothing is ejected. Verdicts are only recorded.")),
+    shadow && element("div", "notice shadow", strong("SHADOW MODE"), line("Nothing is ejected.")),
     alarms.length &&
       button("notice alarm", openLog, icon("warning"),
         strong(alarms.length > 1 ? `${alarms.length} alarms` : "Alarm"), line(alarms[0].message)),

@@ -1,0 +1,1 @@
+"""`lineguard demo`: the whole product on a simulated steel strip."""

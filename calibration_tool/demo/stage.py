@@ -1,0 +1,110 @@
+"""Setting the demo up: a scratch folder, a calibrated bundle, a station's config and its screen."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+
+from calibration_tool.calibration import Calibration, calibrate_bundle
+from calibration_tool.labels import LabelOptions
+from edge_app.bundle import Bundle
+from edge_app.demo.strip import SimulatedStrip
+from edge_app.errors import LineguardError
+from edge_app.images import encode_png
+from edge_app.profiles import Goal, Risk
+from edge_app.station.config import StationConfig
+from edge_app.station.station import Station
+from edge_app.web.accounts import Account, Accounts, new_token
+from edge_app.web.server import WebServer
+from edge_app.web.settings import WebSettings
+
+MODEL = Path(str(files("edge_app.demo") / "bundle"))
+GOALS = tuple(Goal(risk=Risk.FNR, alpha=alpha) for alpha in (0.05, 0.1, 0.2))
+# Three seeds: the model's training, its calibration and the line share no frame.
+CALIBRATION = SimulatedStrip(seed=7001, defect_rate=0.6)
+CALIBRATION_FRAMES = 200
+LINE = SimulatedStrip(seed=7002, defect_rate=0.3)
+PORT = 8080
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """It takes the caches too, so that the demo leaves nothing behind."""
+    before = os.environ.get("LINEGUARD_CACHE")
+    with tempfile.TemporaryDirectory(prefix="lineguard-demo-") as folder:
+        os.environ["LINEGUARD_CACHE"] = str(Path(folder) / "cache")
+        try:
+            yield Path(folder)
+        finally:
+            del os.environ["LINEGUARD_CACHE"]
+            if before is not None:
+                os.environ["LINEGUARD_CACHE"] = before
+
+
+def calibrate(folder: Path) -> Calibration:
+    """Calibrate a copy of the bundled model in `folder`, as `lineguard calibrate` would."""
+    shutil.copytree(MODEL, folder / "bundle", copy_function=shutil.copyfile)
+    for kind in ("images", "masks"):
+        (folder / "labelled" / kind).mkdir(parents=True)
+    for index in range(CALIBRATION_FRAMES):
+        pixels, labels = CALIBRATION.frame(index)
+        mask = (labels > 0).astype(np.uint8)
+        for kind, image in (("images", pixels), ("masks", mask)):
+            (folder / "labelled" / kind / f"{index:03}.png").write_bytes(encode_png(image))
+    done = calibrate_bundle(
+        Bundle.open(folder / "bundle"),
+        folder / "labelled",
+        GOALS,
+        LabelOptions(independent_images=True),
+        backend="onnxruntime",  # every installation has it, and it builds no engine
+    )
+    if done.refusals:
+        raise LineguardError(" ".join(done.refusals.values()))
+    return done
+
+
+def station_config(folder: Path, frames: int | None, frame_rate: float | None) -> StationConfig:
+    source = {
+        "address": "simulator",
+        "frames": frames,
+        "frame_rate": frame_rate,
+        "simulator": {"seed": LINE.seed, "defect_rate": LINE.defect_rate},
+    }
+    return StationConfig.model_validate(
+        {
+            "name": "Steel strip demo",
+            "cameras": [{"name": "simulator", "source": source, "bundle": folder / "bundle"}],
+            "profile": GOALS[1].name,
+            "deadline_ms": 10_000,  # a visitor's machine may be busy with other things
+            "data_folder": folder / "station",
+            "web": {"enabled": False},  # `screen` serves it
+            "drift": {"enabled": False},
+            "sampling": {"share": 0},
+        }
+    )
+
+
+@contextmanager
+def screen(station: Station) -> Iterator[str]:
+    """Serve the screen on loopback, with whoever opens it logged in as a visitor."""
+    folder, token = station.config.data_folder, new_token()
+    Accounts(folder).add(Account.with_token("visitor", "operator", token))
+
+    def serve(port: int) -> WebServer:
+        server = WebServer(WebSettings(port=port), station, station.history, folder, token)
+        server.start()
+        return server
+
+    try:
+        server = serve(PORT)
+    except LineguardError:  # the port is busy
+        server = serve(0)
+    try:
+        yield server.url
+    finally:
+        server.stop()
