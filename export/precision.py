@@ -32,7 +32,8 @@ def to_half(source: onnx.ModelProto) -> onnx.ModelProto:
         if name not in half:
             half[name] = f"{name}/half"
             if name in constants:
-                values = numpy_helper.to_array(constants[name]).astype(np.float16)
+                with np.errstate(over="ignore"):  # export's check refuses what overflows
+                    values = numpy_helper.to_array(constants[name]).astype(np.float16)
                 graph.initializer.append(numpy_helper.from_array(values, half[name]))
             else:
                 nodes.append(helper.make_node("Cast", [name], [half[name]], to=TensorProto.FLOAT16))

@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from edge_app.bundle import Bundle
+from edge_app.demo.strip import SimulatedStrip
+from edge_app.errors import LineguardError, Reason
+from edge_app.frame import Frame
+from edge_app.inspector import Inspector
+from edge_app.preprocessing import Preprocessing
+from edge_app.score_map import ScoreMap
+from edge_app.verdicts import Verdict, decide
+from tests.stand_ins import contrast_bundle, set_thresholds
+
+SOUND = SimulatedStrip(defect_rate=0).frame(0)[0]
+
+
+@pytest.fixture
+def bundle(tmp_path):
+    return set_thresholds(contrast_bundle(tmp_path / "bundle"))
+
+
+def inspect(bundle, pixels):
+    with Inspector.open(bundle.path) as inspector:
+        return inspector.inspect(pixels, inspector.profile("fnr-0.1"))
+
+
+def test_a_sound_frame_passes_and_a_marked_one_is_rejected(bundle):
+    assert inspect(bundle, SOUND).verdict is Verdict.PASS
+    marked = SOUND.copy()
+    marked[50:90, 300:305] = 20
+    result = inspect(bundle, marked)
+    assert result.verdict is Verdict.REJECT
+    assert result.flagged[52:88, 300:305].all()
+    assert result.defects[0].box == pytest.approx((300, 50, 5, 40), abs=2)
+
+
+def noise(level, spread):
+    return np.random.default_rng(0).normal(level, spread, SOUND.shape).clip(0, 255).astype(np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("frame", "reason"),
+    [
+        (np.zeros_like(SOUND), Reason.COVERED),
+        (noise(6, 3), Reason.COVERED),
+        (np.full_like(SOUND, 128), Reason.COVERED),
+        (noise(270, 8), Reason.BLOWN_OUT),
+        (SOUND[:100], Reason.WRONG_SIZE),
+        (SOUND.astype(np.float32), Reason.WRONG_FORMAT),
+        (Frame(None), Reason.UNREADABLE),
+    ],
+)
+def test_a_frame_that_shows_no_surface_never_passes(bundle, frame, reason):
+    result = inspect(bundle, frame)
+    assert (result.verdict, result.fault.reason) == (Verdict.NOT_INSPECTED, reason)
+
+
+@pytest.mark.parametrize("score", [np.nan, np.inf, -1.5, 1.5])
+def test_one_invalid_score_is_enough_not_to_pass(bundle, monkeypatch, score):
+    scores = np.zeros((1, *SOUND.shape), np.float32)
+    scores[0, 7, 7] = score
+    monkeypatch.setattr(Inspector, "infer", lambda self, tiles: [{"scores": scores}])
+    assert inspect(bundle, SOUND).fault.reason is Reason.INVALID_SCORE
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_verdicts_agree_with_the_definition_on_coarse_tiled_maps(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    layout = Preprocessing(frame_size=None, input_size=(64, 48), overlap=8).layout((150, 70))
+    outputs = [{"scores": random.random((1, 12, 16), np.float32) ** 6} for _ in layout.tiles]
+    scores = ScoreMap.from_outputs(layout, outputs)
+    threshold = np.sort(scores.values, None)[-random.integers(1, 200)]  # equal to a score
+    min_area = int(random.integers(1, 14))
+    bundle = set_thresholds(
+        contrast_bundle(tmp_path / "b"), {("fnr", 0.1): threshold}, min_area=min_area
+    )
+    result = decide(Frame(None), scores, Inspector.open(bundle.path).profile(), ())
+
+    flagged = scores.values >= threshold
+    areas = np.bincount(ndimage.label(flagged, np.ones((3, 3)))[0].ravel())[1:]
+    assert np.array_equal(result.flagged, flagged)
+    assert result.flagged_pixels == flagged.sum()
+    assert [d.area for d in result.defects] == sorted(areas[areas >= min_area], reverse=True)
+    assert (result.verdict is Verdict.REJECT) == (areas.max() >= min_area)
+
+
+def test_defects_take_their_class_from_the_tile_that_owns_them(bundle):
+    layout = Preprocessing(frame_size=None, input_size=(64, 64), overlap=8).layout((120, 64))
+    outputs = [{"scores": np.zeros((1, 64, 64), np.float32)} for _ in layout.tiles]
+    outputs[0]["scores"][0, 10:20, 10:20] = outputs[1]["scores"][0, 40:44, 40:44] = 1
+    outputs[0]["classes"] = np.zeros((1, 2, 8, 8), np.float32)
+    outputs[0]["classes"][0, 1, :4, :4] = 1
+    outputs[1]["detections"] = np.array(
+        [[0, 0, 9, 9, 0.9, 2], [39, 39, 45, 45, 0.5, 1]], np.float32
+    )
+    profile = Inspector.open(bundle.path).profile("fnr-0.1")
+    result = decide(
+        Frame(None), ScoreMap.from_outputs(layout, outputs), profile, ("pit", "scratch")
+    )
+    assert [(d.box, d.class_name) for d in result.defects] == [
+        ((10, 10, 10, 10), "scratch"),
+        ((96, 40, 4, 4), "pit"),
+    ]
+    assert result.defects[0].to_json((0.5, 2))["box_mm"] == [5, 20, 5, 20]
+
+
+def test_a_profile_of_another_model_is_refused(bundle, tmp_path):
+    other = set_thresholds(contrast_bundle(tmp_path / "other", gain=0.5))
+    foreign = Inspector.open(other.path).profile("fnr-0.1")
+    with pytest.raises(LineguardError, match="another model or runtime"):
+        Inspector.open(bundle.path).inspect(SOUND, foreign)
+
+
+def test_a_bundle_is_never_written_over(bundle):
+    with pytest.raises(LineguardError, match="already exists"):
+        contrast_bundle(bundle.path, gain=0.5)
+    assert Bundle.open(bundle.path).model_hash == bundle.model_hash

@@ -1,0 +1,49 @@
+"""The fixed-shape forms of torchvision's operators, against torchvision's own."""
+
+import pytest
+import torch
+from torchvision.models.detection.roi_heads import paste_masks_in_image
+from torchvision.ops import MultiScaleRoIAlign, batched_nms
+
+from export.boxes import suppress
+from export.resampling import paste, roi_align
+
+
+def random_boxes(count, width, height, seed):
+    torch.manual_seed(seed)
+    limits = torch.tensor([width, height])
+    centres = torch.rand(count, 2) * limits
+    halves = torch.rand(count, 2) ** 2 * limits
+    return torch.cat([centres - halves, centres + halves], 1).relu().minimum(limits.repeat(2))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_suppression_is_greedy_nms(seed):
+    boxes = random_boxes(200, 300, 200, seed)
+    groups, valid = torch.randint(3, (200,)), torch.rand(200) > 0.1
+    order = torch.where(valid)[0]
+    expected = order[batched_nms(boxes[valid], -order.float(), groups[valid], 0.5)]
+    kept, real = suppress(boxes, groups.float(), valid.float(), 0.5, 200)
+    assert kept[real > 0].tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("size", [(608, 320), (288, 640)])
+@pytest.mark.parametrize(("levels", "ratio", "bins"), [(4, 2, 7), (1, 2, 14), (3, -1, (5, 7))])
+def test_roi_align(size, levels, ratio, bins):
+    width, height = size
+    boxes = random_boxes(60, width, height, levels)
+    boxes[:2] = torch.tensor([[0, 0, width, height], [width - 0.1, 5, width, 5.1]])
+    pyramid = {
+        str(i): torch.randn(1, 3, height >> (i + 2), width >> (i + 2)) for i in range(levels)
+    }
+    pool = MultiScaleRoIAlign(list(pyramid), bins, ratio)
+    expected = pool(pyramid, [boxes], [(height, width)])
+    actual = roi_align(pool, list(pyramid.values()), boxes, height)
+    torch.testing.assert_close(actual, expected, atol=2e-4, rtol=0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pasting(seed):
+    boxes, masks = random_boxes(40, 130, 90, seed), torch.rand(40, 28, 28)
+    expected = paste_masks_in_image(masks[:, None], boxes, (90, 130))[:, 0]
+    torch.testing.assert_close(paste(masks, boxes, (130, 90)), expected, atol=1e-4, rtol=0)
