@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from edge_app.documents import Document, read_document, write_atomically, write_document
+from edge_app.documents import Document, Format1, read_document, write_atomically, write_document
 from edge_app.errors import LineguardError
 from edge_app.image_checks import ImageChecks
 from edge_app.preprocessing import Preprocessing
@@ -42,16 +42,9 @@ class Model(Document):
 
 
 class Manifest(Document):
-    format: Literal[1] = 1
+    format: Format1 = 1
     graphs: dict[GraphName, str]  # the SHA-256 of graphs/<name>.onnx
     model: Model
-
-    @field_validator("format", mode="before")
-    @classmethod
-    def _known_format(cls, version: Any) -> Any:
-        if isinstance(version, int) and version > 1:
-            raise ValueError("the bundle was made by a newer lineguard: upgrade this one")
-        return version
 
 
 @dataclass(frozen=True)

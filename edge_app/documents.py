@@ -5,10 +5,10 @@ import os
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from edge_app.errors import LineguardError
 
@@ -41,6 +41,14 @@ class Document(BaseModel):
             fields[name] = value
         return fields
 
+
+def _refuse_newer(version: Any) -> Any:
+    if isinstance(version, int) and version > 1:
+        raise ValueError("this was made by a newer lineguard: upgrade this one")
+    return version
+
+
+Format1 = Annotated[Literal[1], BeforeValidator(_refuse_newer)]  # a stored format's version field
 
 D = TypeVar("D", bound=BaseModel)
 
