@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from calibration_tool.labels.dataset import IGNORE, Annotation
 from calibration_tool.labels.files import Images, fold
 from edge_app.errors import LineguardError
+from edge_app.sampling.handover import DEFECT_FREE, IGNORED, ONE_CLASS
 
-ONE_CLASS = "defect"  # the class of a set that tells no classes apart
-DEFECT_FREE = "defect-free"  # the tag, flag or shape that says an image was checked
 _SOUND = {"background", DEFECT_FREE}
-_IGNORED = {"ignore", "void"}
+_IGNORED = {IGNORED, "void"}
 
 
 @dataclass(frozen=True, eq=False)

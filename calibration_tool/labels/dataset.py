@@ -104,6 +104,7 @@ class Sample:
 @dataclass(frozen=True, eq=False)
 class Dataset:
     path: Path
+    image_folder: Path
     format: str
     samples: tuple[Sample, ...]  # in order of name
     classes: tuple[str, ...]  # label k is classes[k - 1]

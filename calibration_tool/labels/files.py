@@ -209,6 +209,7 @@ def _cells(
                 "Put quotes around a value that holds the separator."
             )
         row += [""] * (len(header) - len(row))
-        cells = {column: row[place].strip() for column, place in places.items()}
+        # An apostrophe keeps a spreadsheet from running a cell as a formula, and is no part of it.
+        cells = {key: re.sub("^'(?=[=+@-])", "", row[at].strip()) for key, at in places.items()}
         if any(cells.values()) and row != header:
             yield rows.line_num, cells

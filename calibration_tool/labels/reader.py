@@ -10,8 +10,7 @@ from calibration_tool.labels.groups import groups_from_pattern, groups_from_tabl
 from calibration_tool.labels.options import LabelOptions, Unlabelled
 from calibration_tool.labels.recognise import find_labels
 from edge_app.errors import LineguardError
-
-GROUPS = "groups.csv"
+from edge_app.sampling.handover import GROUPS
 
 
 def read_dataset(
@@ -44,11 +43,17 @@ def read_dataset(
         Sample(name, paths[name], group, annotations.get(name), ids, options.drawn_on)
         for name, group in zip(names, groups or names, strict=True)
     )
-    independent = options.independent_images and not groups
     return Dataset(
-        path, found.format, samples, class_names, found.boxes, bool(groups), independent,
-        tuple(skipped),
-    )  # fmt: skip
+        path=path,
+        image_folder=found.images.folder,
+        format=found.format,
+        samples=samples,
+        classes=class_names,
+        boxes=found.boxes,
+        grouped=bool(groups),
+        independent_images=options.independent_images and not groups,
+        skipped=tuple(skipped),
+    )
 
 
 def _read_groups(

@@ -7,12 +7,13 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-from calibration_tool.labels.classes import DEFECT_FREE, Found, word
+from calibration_tool.labels.classes import Found, word
 from calibration_tool.labels.dataset import IGNORE, Canvas, Instance, Size
 from calibration_tool.labels.files import Images
 from calibration_tool.labels.options import DrawnOn
 from calibration_tool.labels.orientation import NO_TURN, turn_upright
 from edge_app.errors import LineguardError
+from edge_app.sampling.handover import DEFECT_FREE
 
 Patch = tuple[int, int, np.ndarray]  # left, top, and a boolean image that may overhang the frame
 

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from calibration_tool.labels.classes import DEFECT_FREE, Found
+from calibration_tool.labels.classes import Found, word
 from calibration_tool.labels.files import Images, original_name, stated_size, understood
 from calibration_tool.labels.shapes import (
     Drawing,
@@ -20,6 +21,7 @@ from calibration_tool.labels.shapes import (
     decode_counts,
     gather,
 )
+from edge_app.sampling.handover import DEFECT_FREE
 
 
 def is_coco(content: Any) -> bool:
@@ -40,18 +42,22 @@ def read_coco(files: Mapping[Path, Any], images: Images) -> Found:
                     name = str(_referred(names, annotation, "category_id")["name"])
                     name = "ignore" if annotation.get("ignore") else name
                     _referred(entries, annotation, "image_id")
-                    figures = [] if name == DEFECT_FREE else _figures(annotation)
+                    figures = [] if word(name) == DEFECT_FREE else _figures(annotation)
                     shapes[str(annotation["image_id"])].append(Shape(name, figures))
             _require_pixels([shape for found in shapes.values() for shape in found])
-            for key, found in shapes.items():
-                entry = entries[key]
+            for key, entry in entries.items():
+                if not (found := shapes[key]) and entry.get("defect_free") is not True:
+                    continue
                 image = _find(images, path, str(entry["file_name"]))
                 size = stated_size(entry.get("width"), entry.get("height"))
                 drawings.append((image, path, Drawing(found, size)))
             # Roboflow's first category is the project's name: the parent of the others, unused.
             parents = {category.get("supercategory") for category in names.values()}
             listed += [str(c["name"]) for c in names.values() if c["name"] not in parents]
-    return gather("COCO", images, drawings, listed)
+    labels = gather("COCO", images, drawings, listed)
+    # `lineguard data split` stores boxes as run lengths too, and says that they were boxes.
+    was_boxes = any(content.get("info") == {"boxes": True} for content in files.values())
+    return replace(labels, boxes=labels.boxes or was_boxes)
 
 
 def _by_id(entries: list[Any], kind: str) -> dict[str, Any]:

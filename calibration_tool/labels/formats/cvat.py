@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from calibration_tool.labels.classes import DEFECT_FREE, Found, word
+from calibration_tool.labels.classes import Found, word
 from calibration_tool.labels.files import Images, read_xml, stated_size, understood
 from calibration_tool.labels.shapes import (
     Drawing,
@@ -20,6 +20,7 @@ from calibration_tool.labels.shapes import (
     gather,
 )
 from edge_app.errors import LineguardError
+from edge_app.sampling.handover import DEFECT_FREE
 
 
 def read_cvat(files: Sequence[Path], images: Images) -> Found:

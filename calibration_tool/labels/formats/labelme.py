@@ -9,7 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from calibration_tool.labels.classes import DEFECT_FREE, Found, word
+from calibration_tool.labels.classes import Found, word
 from calibration_tool.labels.dataset import Size
 from calibration_tool.labels.files import Images, read_json, stated_size, understood
 from calibration_tool.labels.options import DrawnOn
@@ -25,6 +25,7 @@ from calibration_tool.labels.shapes import (
     gather,
 )
 from edge_app.errors import LineguardError
+from edge_app.sampling.handover import DEFECT_FREE
 
 # As LabelMe's own export draws them.
 _LINE_WIDTH = 10

@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from calibration_tool.labels.classes import ONE_CLASS, Found, means_sound
+from calibration_tool.labels.classes import Found, means_sound
 from calibration_tool.labels.dataset import IGNORE, Canvas
 from calibration_tool.labels.files import Images, child, in_parallel, read_lines, some, understood
 from calibration_tool.labels.formats.mask_files import (
@@ -21,6 +21,7 @@ from calibration_tool.labels.formats.mask_files import (
 from calibration_tool.labels.options import DrawnOn, LabelOptions
 from calibration_tool.labels.orientation import NO_TURN, exif_turn, turn_upright
 from edge_app.errors import LineguardError
+from edge_app.sampling.handover import ONE_CLASS
 
 FOLDERS = ("masks", "mask", "SegmentationClass", "ground_truth", "annotations", "labels")
 LEGEND = "classes.txt"
