@@ -100,9 +100,8 @@ def main() -> None:
     print(state.cameras[0].profiles[state.active_profile].runtime)
     print(f"Rejected: {state.counts[Verdict.REJECT] / sum(state.counts.values()):.0%} of frames")
     print(f"No viewers: {alone[0].mean():.1f} frames/s")
-    print(
-        f"{arguments.viewers} viewers: {watched[0].mean():.1f} frames/s, {pictures:.1f} pictures/s each"
-    )
+    print(f"{arguments.viewers} viewers: {watched[0].mean():.1f} frames/s")
+    print(f"Pictures for each viewer: {pictures:.1f} a second")
     print(f"Cost: {costs.mean():.1%} (95% interval {low:.1%} to {high:.1%})")
 
 

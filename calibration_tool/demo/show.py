@@ -116,7 +116,7 @@ def _verdict_line(outcome: Outcome, marks: Marks) -> Text:
         return line.append(result.fault.detail)
     missed = marks.mark(result)
     if missed is None:
-        return line.append("sound steel", "dim")
+        return line.append("sound steel" if outcome.ok else "sound steel: a false reject", "dim")
     realised = marks.losses(outcome.profile, Risk.FNR).mean()
     return line.append(
         f"defective: {missed:4.0%} unflagged; so far {realised:.1%}, "

@@ -26,8 +26,8 @@ from edge_app.web.settings import WebSettings
 MODEL = Path(str(files("edge_app.demo") / "bundle"))
 GOALS = tuple(Goal(risk=Risk.FNR, alpha=alpha) for alpha in (0.05, 0.1, 0.2))
 # Three seeds: the model's training, its calibration and the line share no frame.
-CALIBRATION = SimulatedStrip(seed=7001, defect_rate=0.6)
-CALIBRATION_FRAMES = 200
+CALIBRATION = SimulatedStrip(seed=7001, defect_rate=0.7)
+CALIBRATION_FRAMES = 160
 LINE = SimulatedStrip(seed=7002, defect_rate=0.3)
 PORT = 8080
 

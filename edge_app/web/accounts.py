@@ -10,12 +10,11 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import yaml
-from pydantic import field_validator
 
-from edge_app.documents import Document, read_document, write_atomically
+from edge_app.documents import Document, Format1, read_document, write_atomically
 from edge_app.errors import LineguardError
 
 ACCOUNTS = "operators.yaml"
@@ -47,15 +46,8 @@ class Account(Document):
 
 
 class AccountBook(Document):
-    format: Literal[1] = 1
+    format: Format1 = 1
     accounts: tuple[Account, ...] = ()
-
-    @field_validator("format", mode="before")
-    @classmethod
-    def _known_format(cls, version: Any) -> Any:
-        if isinstance(version, int) and version > 1:
-            raise ValueError("the accounts were made by a newer lineguard: upgrade this one")
-        return version
 
 
 def new_token() -> str:

@@ -5,9 +5,8 @@ import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
-from edge_app.documents import Document, read_document
+from edge_app.documents import Document, Format1, read_document
 from edge_app.errors import LineguardError
 from edge_app.web.accounts import Account, Accounts, new_token, token_digest, write_private
 
@@ -31,7 +30,7 @@ class Session(Document):
 
 
 class SessionBook(Document):
-    format: Literal[1] = 1
+    format: Format1 = 1
     sessions: dict[str, Session]  # by the token's digest
 
 

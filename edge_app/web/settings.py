@@ -23,8 +23,8 @@ class TlsSettings(Document):
 
 class WebSettings(Document):
     enabled: bool = True
-    host: str = Field("127.0.0.1", min_length=1)
-    port: int = Field(8080, ge=0, le=65535)  # 0 takes any free port
+    host: str = Field(default="127.0.0.1", min_length=1)
+    port: int = Field(default=8080, ge=0, le=65535)  # 0 takes any free port
     names: tuple[str, ...] = ()  # DNS names by which browsers may reach the station
     tls: TlsSettings | None = None
 
