@@ -10,6 +10,7 @@ viewers are another process, which reads the live stream as a browser does and d
 import argparse
 import multiprocessing
 import tempfile
+import threading
 import time
 from contextlib import ExitStack
 from multiprocessing.connection import Connection
@@ -48,8 +49,17 @@ def view(port: int, orders: Connection) -> None:
         orders.send(pictures)
 
 
-def spell(station: Station, orders: Connection, viewers: int) -> tuple[float, int]:
-    """Inspected frames a second with this many viewers, and the pictures that they received."""
+def server_seconds() -> float:
+    """The CPU time of the server's thread and of those that encode its pictures."""
+    return sum(
+        time.clock_gettime(time.pthread_getcpuclockid(thread.ident))
+        for thread in threading.enumerate()
+        if thread.ident and thread.name.startswith(("web", "asyncio"))
+    )
+
+
+def spell(station: Station, orders: Connection, viewers: int) -> tuple[float, int, float]:
+    """Inspected frames a second, pictures received, and the server's share of one core."""
 
     def inspected() -> tuple[int, float]:
         state = station.state()
@@ -60,10 +70,12 @@ def spell(station: Station, orders: Connection, viewers: int) -> tuple[float, in
     orders.recv()
     time.sleep(SETTLE_SECONDS)
     first, began = inspected()
+    busy = server_seconds()
     time.sleep(SPELL_SECONDS)
+    busy = server_seconds() - busy
     last, ended = inspected()
     orders.send(0)
-    return (last - first) / (ended - began), orders.recv()
+    return (last - first) / (ended - began), orders.recv(), busy / SPELL_SECONDS
 
 
 def main() -> None:
@@ -102,6 +114,7 @@ def main() -> None:
     print(f"No viewers: {alone[0].mean():.1f} frames/s")
     print(f"{arguments.viewers} viewers: {watched[0].mean():.1f} frames/s")
     print(f"Pictures for each viewer: {pictures:.1f} a second")
+    print(f"Server: {alone[2].mean():.1%} of a core alone, {watched[2].mean():.1%} when watched")
     print(f"Cost: {costs.mean():.1%} (95% interval {low:.1%} to {high:.1%})")
 
 

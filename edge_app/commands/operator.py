@@ -23,14 +23,14 @@ def add(
     name: Name, config: ConfigOption = None, watch_only: WatchOnly = False, replace: Replace = False
 ) -> None:
     """Add a person. The PIN or password is asked for, or read from standard input."""
-    accounts = Accounts(data_folder(config))
+    folder = data_folder(config)
     if sys.stdin.isatty():
         password = typer.prompt("PIN or password", hide_input=True, confirmation_prompt=True)
     else:
         password = sys.stdin.readline().rstrip("\r\n")
     account = Account.with_password(name, _role(watch_only), password)
-    accounts.add(account, replace)
-    print(f"{account.name} can now log in as {account.role}.")
+    Accounts(folder).add(account, replace)
+    print(f"{account.name} can now log in as {account.role} at the station that uses {folder}.")
 
 
 @app.command()
@@ -45,7 +45,7 @@ def token(
 
 @app.command()
 def remove(name: Name, config: ConfigOption = None) -> None:
-    """Remove a person or a program. It holds at once."""
+    """Remove a person or a program, with no restart."""
     Accounts(data_folder(config)).remove(name)
     print(f"{name} is removed.")
 

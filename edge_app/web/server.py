@@ -3,6 +3,7 @@
 import logging
 import socket
 import ssl
+import sys
 import threading
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -49,7 +50,8 @@ class WebServer:
         if not Accounts(self._folder).all() and not settings.local_only:
             raise LineguardError(
                 "Other machines could reach this station's screen, and no one has a login. Run "
-                "`lineguard operator add NAME` first, or remove web.host and web.names."
+                f"`lineguard operator add NAME --config {self._folder}` first, "
+                "or remove web.host and web.names."
             )
         if settings.tls:
             _check_tls(settings.tls)
@@ -119,7 +121,10 @@ def _listen(settings: WebSettings) -> socket.socket:
             f"The screen cannot listen on {settings.host}, port {settings.port}: "
             f"{str(error.strerror).partition(' (')[0]}. Set another web.port or web.host."
         ) from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
+    # Connections inherit these. A viewer that stops reading must give its place up.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if sys.platform == "linux":
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 30_000)
     return listener
 
 

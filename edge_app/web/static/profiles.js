@@ -26,11 +26,16 @@ export function showProfiles(state) {
   const from = [profiles.length && revisions, active?.name, Boolean(state?.doubt)];
   const unknown = () => [element("p", "empty", "The profiles appear when the station is connected.")];
   const cards = () => profiles.map((profile) => card(profile, profile === active, state.doubt));
-  if (redraw($("#profiles"), from, active ? cards : unknown)) {
-    const [list, chosen] = [$("#profiles"), $(".card[aria-pressed=true]")];
-    if (chosen) list.scrollTop = chosen.offsetTop - list.offsetTop - (list.clientHeight - chosen.offsetHeight) / 2;
-  }
+  if (redraw($("#profiles"), from, active ? cards : unknown) && active) revealActive();
   redraw($("#guarantee"), from, active ? () => guarantee(active) : unknown);
+}
+
+/** A card in sight stays where it is, or a second touch could land on its neighbour. */
+function revealActive() {
+  const list = $("#profiles");
+  const [sight, chosen] = [list, $(".card[aria-pressed=true]")].map((one) => one.getBoundingClientRect());
+  if (chosen.bottom > sight.top && chosen.top < sight.bottom) return;
+  list.scrollTop += (chosen.top + chosen.bottom - sight.top - sight.bottom) / 2;
 }
 
 function card({ name, cameras }, active, doubt) {
@@ -45,10 +50,8 @@ function card({ name, cameras }, active, doubt) {
       : cameras.map((one) => element("span", "promise", element("b", "", `${one.camera}: `), one.promise))),
     element("span", "price", ...PRICES.map(([key, label]) =>
       element("span", "", label, element("b", "", highest(cameras.map((one) => one.price[key])))))),
-    element("span", "caveat", joined(
-      several && "Each camera alone; worst shown",
-      cameras.every((one) => one.price.held_out) ? "Measured on held-out frames" : "Measured on the calibration set",
-    )),
+    element("span", "caveat", several ? "Worst single camera, on " : "Measured on ",
+      cameras.every((one) => one.price.held_out) ? "held-out frames" : "the calibration set"),
   );
   made.dataset.profile = name;
   made.setAttribute("aria-pressed", active);
