@@ -104,13 +104,15 @@ class Calibrator:
             grid: `paper` for thresholds in steps of 0.01.
         """
         try:
-            goal = Goal(
-                risk=risk,
-                alpha=alpha,
-                confidence=confidence,
-                per_class=per_class is not None,
-                min_area=self._min_area,
-                grid=grid,
+            goal = Goal.model_validate(
+                {
+                    "risk": risk,
+                    "alpha": alpha,
+                    "confidence": confidence,
+                    "per_class": per_class is not None,
+                    "min_area": self._min_area,
+                    "grid": grid,
+                }
             )
         except ValidationError as error:
             raise LineguardError(explain(error)) from error

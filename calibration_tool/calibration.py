@@ -4,14 +4,14 @@ import hashlib
 import platform
 import statistics
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from importlib.metadata import entry_points
 from pathlib import Path
 
 from calibration_tool import score_cache
-from calibration_tool.editions import Change, changes, locked, publish
+from calibration_tool.editions import Change, changes, locked, next_edition, publish
 from calibration_tool.frame_sets import (
     DatasetFrames,
     FrameSet,
@@ -27,9 +27,11 @@ from calibration_tool.promises import assumptions, overlap_checked, promise
 from calibration_tool.scoring import Scored, Scorer
 from edge_app.backends import Runtime, fastest_runtime, graph_for
 from edge_app.bundle import Bundle
+from edge_app.cache import cache_folder
 from edge_app.calibration_set import CalibrationSet
+from edge_app.documents import write_atomically
 from edge_app.errors import LineguardError
-from edge_app.profiles import Goal, Profile, ProfileBook, Refused, read_profiles
+from edge_app.profiles import Goal, Profile, ProfileBook, read_profiles
 
 _TIMED_FRAMES = 20
 
@@ -55,11 +57,12 @@ def calibrate_bundle(
     label_options: LabelOptions | None = None,
     backend: str | None = None,
     precision: str | None = None,
+    only: bool = False,
 ) -> Calibration:
     """Add or replace profiles, on `data` or else on the set that the bundle carries.
 
-    New data recalibrates the bundle's other goals too, and ends the profiles of other runtimes.
-    If every goal is refused, the bundle keeps what it had.
+    New data recalibrates the bundle's other goals too, unless `only` drops them, and it ends the
+    profiles of other runtimes. If every goal is refused, the bundle keeps what it had.
     """
     runtime = fastest_runtime(bundle, backend, precision)
     given = None if data is None else DatasetFrames.read(data, bundle.model, label_options)
@@ -67,11 +70,12 @@ def calibrate_bundle(
         before = read_profiles(bundle)
         frames: FrameSet = given or _carried_set(bundle, before)
         refuse_training_images(frames, bundle.model)
-        wanted = _goals(before) | {goal.name: goal for goal in goals}
-        if not wanted:
+        asked = {goal.name: goal for goal in goals} or _goals(before)
+        if not asked:
             raise LineguardError("There is nothing to calibrate. Give --alpha, as in --alpha 0.1.")
+        wanted = asked if only else _goals(before) | asked
         built = _build_engine(bundle, runtime, before)
-        return _calibrate(scorer, frames, wanted, before, built, commissioning=False)
+        return _calibrate(scorer, frames, before, wanted, asked, built)
 
 
 def commission_bundle(
@@ -83,91 +87,58 @@ def commission_bundle(
         before = read_profiles(bundle)
         _require_same_model(bundle, before)
         built = _build_engine(bundle, runtime, before)
-        refusals = {each.name: each.reason for each in before.refused if each.runtime == runtime}
-        profiles = before.on(runtime)
-        if not built and profiles and _goals(before).keys() <= {*profiles, *refusals}:
-            return Calibration(runtime, profiles, refusals)
+        if not built and _goals(before).keys() <= _settled(before, runtime):
+            return Calibration(runtime, before.on(runtime), before.refusals_on(runtime))
         frames = _carried_set(bundle, before)
         refuse_training_images(frames, bundle.model)
-        return _calibrate(scorer, frames, _goals(before), before, built, commissioning=True)
+        return _calibrate(scorer, frames, before, _goals(before), (), built)
 
 
 def _calibrate(
     scorer: Scorer,
     frames: FrameSet,
-    goals: dict[str, Goal],
     before: ProfileBook,
+    wanted: Mapping[str, Goal],
+    asked: Collection[str],
     built: bool,
-    commissioning: bool,
 ) -> Calibration:
+    """Calibrate the goals asked for, and the wanted ones that the runtime lacks."""
     bundle, runtime = scorer.bundle, scorer.runtime
-    standing = [p for p in read_profiles(bundle).profiles if p.model_hash == bundle.model_hash]
-    trusted = any(profile.runtime == runtime for profile in standing)
-    parity = None if trusted else check_parity(scorer, frames)
-    standing = [profile for profile in standing if profile.calibration_set == frames.name]
+    book = read_profiles(bundle)  # a new engine has ended some of `before`
+    parity = None
+    if book.model_hash != bundle.model_hash or not book.on(runtime):
+        parity = check_parity(scorer, frames)
+        _unchecked_mark(bundle, runtime).unlink(missing_ok=True)
+    if (book.model_hash, book.calibration_set) != (bundle.model_hash, frames.name):
+        book = ProfileBook(model_hash=bundle.model_hash, calibration_set=frames.name)
 
-    made, refusals = {}, {}
-    for name, goal in goals.items():
+    made, refusals = [], {}
+    settled = _settled(book, runtime).difference(asked)
+    for goal in (goal for name, goal in wanted.items() if name not in settled):
         scored = scorer.score(frames, goal.min_area)
         try:
-            made[name] = _profile(scorer, scored, goal)
+            made.append(_profile(scorer, scored, goal))
         except Refusal as refusal:
-            refusals[name] = str(refusal)
+            refusals[goal.name] = str(refusal)
 
-    if made:
+    if made or (book.on(runtime) and not asked):
         if isinstance(frames, DatasetFrames):
             frames.store(bundle)
-        book = _merge(bundle, runtime, frames.name, before, standing, made, refusals)
         # A rollback undoes a calibration. Undoing a commissioning would only call for another.
-        publish(bundle, book, before.previous if commissioning else before.edition or None)
+        previous = (before.edition or None) if asked else before.previous
+        publish(bundle, next_edition(book, wanted, runtime, made, refusals), previous)
     after = read_profiles(bundle)
-    timing = _time(scorer, scored, next(iter(made.values()))) if made and commissioning else None
-    profiles = {n: p for n, p in after.on(runtime).items() if p.model_hash == bundle.model_hash}
+    profiles = after.on(runtime) if after.model_hash == bundle.model_hash else {}
+    timing = _time(scorer, scored, made[0]) if made and not asked else None
     return Calibration(
         runtime, profiles, refusals, changes(before, after), scored, built, parity, timing
     )
 
 
-def _merge(
-    bundle: Bundle,
-    runtime: Runtime,
-    set_name: str,
-    before: ProfileBook,
-    standing: Sequence[Profile],
-    made: Mapping[str, Profile],
-    refusals: Mapping[str, str],
-) -> ProfileBook:
-    """The next edition. `standing` has the profiles of this model and this calibration set."""
-    earlier = _goals(before)
-    goals = {profile.name: profile.goal for profile in (*standing, *made.values())}
-    if (before.model_hash, before.calibration_set) == (bundle.model_hash, set_name):
-        goals = earlier | goals
-        refused = [each for each in before.refused if each.runtime != runtime]
-    else:
-        refused = []
-    profiles = [
-        profile
-        for profile in standing
-        if profile.goal == goals[profile.name]
-        and not (profile.runtime == runtime and profile.name in made)
-    ]
-    here = {profile.name for profile in profiles if profile.runtime == runtime}
-    refused = [each for each in refused if goals[each.name] == earlier[each.name]] + [
-        Refused(name=name, runtime=runtime, reason=reason)
-        for name, reason in refusals.items()
-        if name in goals.keys() - here
-    ]
-    return ProfileBook(
-        model_hash=bundle.model_hash,
-        calibration_set=set_name,
-        goals=sorted(goals.values(), key=_goal_order),
-        profiles=sorted([*profiles, *made.values()], key=lambda p: _goal_order(p.goal)),
-        refused=refused,
-    )
-
-
-def _goal_order(goal: Goal) -> tuple[bool, bool, str, float, str]:
-    return not goal.risk.bounds_misses, goal.per_class, goal.risk.value, goal.alpha, goal.name
+def _settled(book: ProfileBook, runtime: Runtime) -> set[str]:
+    """The goals that a runtime has met or refused. With no profile at all, it has settled none."""
+    met = book.on(runtime)
+    return {*met, *book.refusals_on(runtime)} if met else set()
 
 
 def _profile(scorer: Scorer, scored: Scored, goal: Goal) -> Profile:
@@ -204,15 +175,24 @@ def _profile(scorer: Scorer, scored: Scored, goal: Goal) -> Profile:
 
 
 def _build_engine(bundle: Bundle, runtime: Runtime, book: ProfileBook) -> bool:
-    """A new engine may score differently, so its runtime's profiles end before it is checked."""
+    """Whether the engine is new. It may score differently, so its runtime's profiles end here."""
     builders = entry_points(group="lineguard.builders", name=runtime.backend)
-    if not any(each.load()(graph_for(bundle, runtime), runtime.precision) for each in builders):
+    mark = _unchecked_mark(bundle, runtime)
+    if any(each.load()(graph_for(bundle, runtime), runtime.precision) for each in builders):
+        write_atomically(mark, b"")
+    if not mark.exists():
         return False
     if book.on(runtime):
         others = tuple(profile for profile in book.profiles if profile.runtime != runtime)
         publish(bundle, book.model_copy(update={"profiles": others}), book.previous)
     score_cache.forget(bundle, runtime)
     return True
+
+
+def _unchecked_mark(bundle: Bundle, runtime: Runtime) -> Path:
+    """It stays until the engine passes its check, through a crash or a fresh copy of the bundle."""
+    key = f"{bundle.model_hash} {runtime}"
+    return cache_folder("unchecked") / hashlib.sha256(key.encode()).hexdigest()[:16]
 
 
 def _goals(book: ProfileBook) -> dict[str, Goal]:

@@ -3,16 +3,17 @@
 import fcntl
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from edge_app.backends import Runtime
 from edge_app.bundle import Bundle
 from edge_app.calibration_set import CalibrationSet
 from edge_app.documents import read_document, write_document
 from edge_app.errors import LineguardError
-from edge_app.profiles import PROFILES, Profile, ProfileBook, read_profiles
+from edge_app.profiles import PROFILES, Goal, Profile, ProfileBook, Refused, Risk, read_profiles
 
 HISTORY = "history"
 
@@ -40,6 +41,36 @@ class Change:
 def changes(before: ProfileBook, after: ProfileBook) -> list[Change]:
     old, new = ({(p.runtime, p.name): p for p in book.profiles} for book in (before, after))
     return [Change(old.get(key), new.get(key)) for key in new | old]
+
+
+def next_edition(
+    book: ProfileBook,
+    wanted: Collection[str],
+    runtime: Runtime,
+    made: Sequence[Profile],
+    refusals: Mapping[str, str],
+) -> ProfileBook:
+    """Add one runtime's results to a book of the same model and calibration set.
+
+    A goal that keeps its name but changes, in its minimum area say, ends on every other runtime.
+    """
+    earlier = {goal.name: goal for goal in book.goals if goal.name in wanted}
+    goals = earlier | {profile.name: profile.goal for profile in made}
+    same = {name for name, goal in earlier.items() if goal == goals[name]}
+    profiles = {(p.runtime, p.name): p for p in book.profiles if p.name in same}
+    profiles |= {(runtime, profile.name): profile for profile in made}
+    refused = {(r.runtime, r.name): r for r in book.refused if r.name in same} | {
+        (runtime, name): Refused(name=name, runtime=runtime, reason=reason)
+        for name, reason in refusals.items()
+        if name in goals
+    }
+    return ProfileBook(
+        model_hash=book.model_hash,
+        calibration_set=book.calibration_set,
+        goals=tuple(sorted(goals.values(), key=_order)),
+        profiles=tuple(sorted(profiles.values(), key=lambda profile: _order(profile.goal))),
+        refused=tuple(each for key, each in refused.items() if key not in profiles),
+    )
 
 
 @contextmanager
@@ -107,6 +138,12 @@ def roll_back(bundle: Bundle, edition: int | None = None) -> tuple[ProfileBook, 
             CalibrationSet.open(bundle, book.calibration_set)
         write_document(bundle.path / PROFILES, book)
         return book, changes(current, book)
+
+
+def _order(goal: Goal) -> tuple[object, ...]:
+    """Goals that bound misses come first, and the plainest first among them."""
+    plain = goal.risk is not Risk.FNR, goal.risk.value, goal.per_class, goal.confidence or 0
+    return not goal.risk.bounds_misses, *plain, goal.alpha
 
 
 def _substance(book: ProfileBook) -> tuple[object, ...]:

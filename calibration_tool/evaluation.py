@@ -80,7 +80,8 @@ def evaluate_bundle(
     runtime, profiles = runtime_and_profiles(bundle, backend, precision)
     frames = DatasetFrames.read(data, bundle.model, label_options)
     refuse_training_images(frames, bundle.model)
-    held_out, warnings = True, []
+    held_out = True
+    warnings: list[str] = []
     if profiles:
         calibration = CalibrationSet.open(bundle, profiles[0].calibration_set)
         held_out, warnings = overlap_with(calibration, frames)
@@ -104,8 +105,8 @@ def evaluate_bundle(
         flagged_area=measured_price(halfway, held_out).flagged_area,
         boxes=frames.index.boxes,
         held_out=held_out,
-        warnings=warnings,
-        profiles=results,
+        warnings=tuple(warnings),
+        profiles=tuple(results),
     )
 
 

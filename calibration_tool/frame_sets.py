@@ -58,13 +58,13 @@ class DatasetFrames:
 
         def describe(sample: Sample) -> StoredFrame:
             pixels, labels = _load(sample, region)
-            ignored = np.count_nonzero(labels == IGNORE)
+            ignored = int(np.count_nonzero(labels == IGNORE))
             return StoredFrame(
                 name=sample.name.encode(errors="replace").decode(),
                 group=sample.group.encode(errors="backslashreplace").decode(),
                 image=image_hash(pixels),
                 labels=image_hash(labels),
-                defective=np.count_nonzero(labels) > ignored,
+                defective=int(np.count_nonzero(labels)) > ignored,
                 ignores=ignored > 0,
             )
 
@@ -74,10 +74,10 @@ class DatasetFrames:
             classes=dataset.classes,
             independent_images=dataset.independent_images,
             boxes=dataset.boxes,
-            frames=[
+            frames=tuple(
                 frame.model_copy(update={"group": group})
                 for frame, group in zip(frames, groups, strict=True)
-            ],
+            ),
         )
         return cls(dataset, index, region)
 

@@ -28,8 +28,11 @@ def promise(goal: Goal, model: Model, index: SetIndex, defective_share: float) -
         claim += ", for each class of defect"
     if goal.risk is Risk.FDR:
         claim += f", while {defective_share * 100:.3g}% of frames are defective"
-    opening = f"With {percent(goal.confidence)} confidence, on" if goal.confidence else "On"
-    sentences = [f"{opening} average over parts, {claim}."]
+    sentences = [
+        f"With {percent(goal.confidence)} confidence, on average over parts, {claim}."
+        if goal.confidence
+        else f"On average over parts and calibrations, {claim}."
+    ]
     if not goal.risk.bounds_misses:
         sentences.append("This sets no limit on missed defects.")
     if goal.min_area > 1:
@@ -44,19 +47,23 @@ def promise(goal: Goal, model: Model, index: SetIndex, defective_share: float) -
 
 
 def assumptions(goal: Goal, model: Model, index: SetIndex) -> tuple[str, ...]:
-    alike = "independent of each other and alike" if goal.confidence else "exchangeable"
     notes = [
-        f"Calibration parts and future parts are {alike}: drawn from the same process, with the "
-        "same camera, grouping and labelling rule, and not picked because a detector "
-        "rejected them.",
+        "Calibration parts and future parts are exchangeable: they come from the same process, "
+        "with the same camera, grouping and labelling rule, and none was picked because a "
+        "detector rejected it.",
         "The model and its settings were not chosen on this calibration set's results.",
-        f"Up to {percent(round(1 - goal.confidence, 12))} of calibration sets give a threshold "
-        "that breaks the promise."
-        if goal.confidence
-        else "The average is also over calibration sets: this one threshold's risk can be above "
-        f"{percent(goal.alpha)}.",
         "It covers inspected frames only. The NOT_INSPECTED rate is not guaranteed.",
     ]
+    if goal.confidence:
+        notes.append(
+            f"Parts are independent of each other. Up to {percent(round(1 - goal.confidence, 12))} "
+            "of calibration sets give a threshold that breaks the promise."
+        )
+    else:
+        notes.append(
+            "The average is over calibration sets too: this one threshold's risk can be above "
+            f"{percent(goal.alpha)}."
+        )
     if goal.risk is Risk.FNR:
         notes.append("It bounds pixels, not shipped parts: an escape profile bounds verdicts.")
     if goal.risk is Risk.FDR:

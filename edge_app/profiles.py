@@ -42,7 +42,7 @@ class Goal(Document):
 
     risk: Risk
     alpha: float = Field(gt=0, lt=1)
-    confidence: float | None = Field(None, gt=0, lt=1)
+    confidence: float | None = Field(default=None, gt=0, lt=1)
     per_class: bool = False
     min_area: PositiveInt = 1
     grid: Grid = Grid.LOGIT
@@ -153,6 +153,9 @@ class ProfileBook(Document):
     def on(self, runtime: Runtime) -> dict[str, Profile]:
         return {profile.name: profile for profile in self.profiles if profile.runtime == runtime}
 
+    def refusals_on(self, runtime: Runtime) -> dict[str, str]:
+        return {each.name: each.reason for each in self.refused if each.runtime == runtime}
+
 
 def read_profiles(bundle: Bundle) -> ProfileBook:
     path = bundle.path / PROFILES
@@ -215,9 +218,8 @@ def usable_profiles(bundle: Bundle, runtime: Runtime) -> dict[str, Profile]:
 def find_profile(bundle: Bundle, runtime: Runtime, name: str) -> Profile:
     profiles = usable_profiles(bundle, runtime)
     if name.lower() not in profiles:
-        for refused in read_profiles(bundle).refused:
-            if (refused.name, refused.runtime) == (name.lower(), runtime):
-                raise LineguardError(f"On {runtime}, {refused.reason}")
+        if reason := read_profiles(bundle).refusals_on(runtime).get(name.lower()):
+            raise LineguardError(f"On {runtime}, {reason}")
         raise LineguardError(
             f"{bundle.path} has no profile '{name}' for {runtime}. "
             f"Choose from {', '.join(profiles)}, or add it with `lineguard calibrate`."
@@ -226,9 +228,8 @@ def find_profile(bundle: Bundle, runtime: Runtime, name: str) -> Profile:
 
 
 def _require_profiles(bundle: Bundle) -> tuple[Profile, ...]:
-    profiles = read_profiles(bundle).profiles
-    if not profiles:
-        raise LineguardError(
-            f"{bundle.path} has no profiles yet. Run `lineguard calibrate {bundle.path} DATA`."
-        )
-    return profiles
+    book = read_profiles(bundle)
+    if not book.profiles:
+        remedy = f"commission {bundle.path}" if book.goals else f"calibrate {bundle.path} DATA"
+        raise LineguardError(f"{bundle.path} has no profiles yet. Run `lineguard {remedy}`.")
+    return book.profiles

@@ -46,6 +46,9 @@ def calibrate(
     grid: Annotated[
         Grid, typer.Option(case_sensitive=False, help="paper: thresholds in steps of 0.01.")
     ] = Grid.LOGIT,
+    only: Annotated[
+        bool, typer.Option("--only", help="Remove the bundle's other profiles.")
+    ] = False,
     backend: BackendOption = None,
     precision: PrecisionOption = None,
 ) -> None:
@@ -66,4 +69,4 @@ def calibrate(
     ]
     if not alpha and goals[0] == Goal(risk=Risk.FNR, alpha=DEFAULT_ALPHAS[0]):
         goals = [] if read_profiles(opened).goals else goals
-    show(calibrate_bundle(opened, data, goals, label_options, backend, precision), bundle)
+    show(calibrate_bundle(opened, data, goals, label_options, backend, precision, only), bundle)

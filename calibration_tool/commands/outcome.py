@@ -69,7 +69,7 @@ def _show_changes(done: Calibration, bundle: Path) -> None:
         if not current[0].profile.overlap_checked:
             print(OVERLAP_UNCHECKED)
     if gone := [change.profile.name for change in here if not change.new]:
-        print(f"Removed, since they no longer hold: {', '.join(gone)}.")
+        print(f"Removed: {', '.join(gone)}.")
     ended = {c.profile.runtime for c in done.changes if not c.new} - {done.runtime}
     for runtime in sorted(map(str, ended)):
         print(f"Profiles for {runtime} have ended. Run `lineguard commission` there.")

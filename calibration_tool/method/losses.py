@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from calibration_tool.method.counts import FrameCounts
 from edge_app.profiles import Risk
 
-Units = Mapping[Hashable, Sequence[FrameCounts]]
+Units = Mapping[Any, Sequence[FrameCounts]]
 FrameValue = Callable[[FrameCounts], np.ndarray | None]
 
 
@@ -21,7 +22,7 @@ def frame_loss(frame: FrameCounts, risk: Risk, label: int | None = None) -> np.n
     match risk:
         case Risk.FNR if present:
             total = sum(frame.defects[known] for known in present)
-            return (total - sum(frame.caught[known] for known in present)) / np.float64(total)
+            return np.divide(total - sum(frame.caught[known] for known in present), total)
         case Risk.ESCAPE if present:
             return ~frame.rejected
         case Risk.FALSE_REJECT if not frame.defects:

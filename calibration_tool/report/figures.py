@@ -26,7 +26,7 @@ def canvas(
     rows: int, columns: int, size: tuple[float, float]
 ) -> Iterator[tuple[Figure, list[Axes]]]:
     """Draw and save inside this, where the style holds."""
-    style = {
+    style: dict = {
         "font.size": 8.5,
         "axes.titlesize": 9.5,
         "axes.titlelocation": "left",

@@ -109,7 +109,7 @@ def build_report(
             data=data and data.resolve().name,
             sets=scored,
             warnings=warnings,
-            refused=[each for each in book.refused if each.runtime == runtime],
+            refused=book.refusals_on(runtime).values(),
             profiles=list(zip(profiles, results, strict=True)),
             shared=[a for a in featured.assumptions if all(a in p.assumptions for p in profiles)],
             sections=list(sections.values()),
@@ -148,7 +148,7 @@ def _section(
     alphas = sorted({*_TABULATED, *(profile.goal.alpha for profile in own)})
     units = pool_units([scorer.score(frames, goal.min_area) for frames in sets])
     analysis = analyse(units, goal, [*ALPHAS, *alphas], SHARES, SPLITS)
-    return Section(goal, alphas, analysis, analysis and figures.risk_figure(analysis, own))
+    return Section(goal, alphas, analysis, figures.risk_figure(analysis, own) if analysis else None)
 
 
 def _contenders(

@@ -1,0 +1,76 @@
+"""The main job on real steel, with default settings, against stock torchvision's own results."""
+
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from calibration_tool.calibration import calibrate_bundle
+from calibration_tool.method.splits import Pool
+from calibration_tool.report.analyses import ALPHAS
+from edge_app.bundle import Bundle
+from edge_app.images import read_image
+from edge_app.profiles import Goal, Risk
+
+STOCK = {0.05: (0.042, 0.155), 0.1: (0.090, 0.129), 0.2: (0.181, 0.106)}  # FNR, flagged area
+
+
+@pytest.fixture(scope="module")
+def steel(shared):
+    return shared / "data/steel"
+
+
+@pytest.fixture(scope="module")
+def calibrated(stock_bundle, steel, tmp_path_factory):
+    bundle = Bundle.open(shutil.copytree(stock_bundle, tmp_path_factory.mktemp("steel") / "bundle"))
+    goals = [Goal(risk="fnr", alpha=alpha) for alpha in STOCK]
+    assert not calibrate_bundle(bundle, steel / "calibration", goals).refusals
+    return bundle.path
+
+
+def assert_like_stock(alpha, fnr, area):
+    assert fnr == pytest.approx(STOCK[alpha][0], abs=0.01)
+    assert area == pytest.approx(STOCK[alpha][1], rel=0.05)
+
+
+def test_evaluate_matches_stock(lineguard, calibrated, steel):
+    found = json.loads(lineguard("evaluate", calibrated, steel / "test", "--json").out)
+    assert [profile["alpha"] for profile in found["profiles"]] == list(STOCK)
+    for profile in found["profiles"]:
+        area = profile["price"]["flagged_area"]["value"]
+        assert_like_stock(profile["alpha"], profile["realised"]["value"], area)
+    assert found["iou"] == pytest.approx(0.774, abs=0.015)
+
+
+def test_the_masks_from_inspect_match_stock(lineguard, calibrated, steel, tmp_path):
+    test = steel / "test"
+    lineguard("inspect", calibrated, test / "images", "--profile", "fnr-0.05", "--masks", tmp_path)
+    groups = {}
+    for row in csv.DictReader((test / "groups.csv").read_text().splitlines()):
+        name = row["image"].replace(".jpg", ".png")
+        flagged, defect = read_image(tmp_path / name) > 0, read_image(test / "masks" / name) > 0
+        groups.setdefault(row["group"], []).append((1 - flagged[defect].mean(), flagged.mean()))
+    assert_like_stock(0.05, *np.mean([np.mean(rows, axis=0) for rows in groups.values()], axis=0))
+
+
+def test_both_refusals_give_their_remedy(lineguard, calibrated):
+    done = lineguard("calibrate", calibrated, "--alpha", 0.005, 0.02, fails=True)
+    few, floor = done.err.splitlines()
+    assert "Too few labelled parts" in few
+    assert "Label 94 more" in few
+    assert "The model is the limit" in floor
+    assert "train a better model" in floor
+    assert "Too few" not in floor
+
+
+def test_each_risk_holds_over_repeated_splits(calibrated, steel):
+    pytest.importorskip("matplotlib")
+    from benchmarks.splits import pooled, within_alpha
+
+    units = pooled(Bundle.open(calibrated), steel)
+    for risk in (Risk.FNR, Risk.ESCAPE, Risk.FDR):
+        splits = Pool(units, risk).split(ALPHAS, 0.5, 1000)
+        assert within_alpha(splits).all(), risk
+        assert splits.issued.min() > 0.95
