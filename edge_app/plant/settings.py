@@ -89,6 +89,10 @@ class MqttSettings(InterfaceSettings):
         return self
 
     @property
+    def broker_port(self) -> int:
+        return self.port or (8883 if self.uses_tls else 1883)
+
+    @property
     def uses_tls(self) -> bool:
         if self.tls is not None:
             return self.tls
