@@ -3,9 +3,8 @@
 import logging
 import threading
 from pathlib import Path
-from typing import Literal
 
-from edge_app.documents import Document, read_document, write_document
+from edge_app.documents import Document, Format1, read_document, write_document
 from edge_app.errors import LineguardError
 
 log = logging.getLogger(__name__)
@@ -14,7 +13,7 @@ _SAVE_SECONDS = 0.5
 
 
 class _Place(Document):
-    format: Literal[1] = 1
+    format: Format1 = 1
     folder: str
     position: int
 

@@ -4,13 +4,14 @@ import re
 from urllib.parse import quote, unquote
 
 _MASK = "***"
-_NAMES = r"[\w-]*(?:password|passwd|passphrase|pass|pwd|pw|token|secret|key|auth)"
+_NAMES = r"[\w-]{0,32}(?:password|passwd|passphrase|pass|pwd|pw|token|secret|key|auth)"
 _PATTERNS = (
     # To the last @, since people leave @, /, # and spaces in a password unescaped.
+    re.compile(r"^\w+://[^:/\s]*:(.+)@"),
     re.compile(r"://[^:/\s]*:((?:(?!://| ! ).)+)@"),
     # A GStreamer property, then a URL's query or path.
     re.compile(rf"""\s{_NAMES}\s*=\s*("(?:\\.|[^"\\])*"|'[^']*'|[^\s"']\S*)""", re.IGNORECASE),
-    re.compile(rf"""[?&;/]{_NAMES}=([^\s&;"']+)""", re.IGNORECASE),
+    re.compile(rf"""[?&;/_]{_NAMES}=([^\s&;"']+)""", re.IGNORECASE),
 )
 _SHORTEST_ALONE = 4  # masking a shorter one wherever it occurs would garble the message
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import (
+    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -70,6 +71,8 @@ class SourceSettings(Document):
 
     `str`, `repr` and dumps hold no password; `address` itself may.
     """
+
+    model_config = ConfigDict(hide_input_in_errors=True)
 
     address: str = Field(min_length=1, max_length=4096, repr=False)
     exposure_us: PositiveFloat | None = None

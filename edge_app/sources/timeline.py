@@ -26,6 +26,7 @@ class Gaps:
         self._learnt = math.inf
         self._intervals: deque[float] = deque(maxlen=_WINDOW)
         self._previous: float | None = None
+        self._went_back = False
 
     @classmethod
     def like(cls, stamps: Sequence[float]) -> "Gaps":
@@ -35,8 +36,12 @@ class Gaps:
 
     def missing_before(self, stamp: float) -> int:
         previous, self._previous = self._previous, stamp
-        if previous is None or stamp <= previous:
+        if previous is None:
             return 0
+        if stamp <= previous:  # one frame may be out of order; two mean that the clock went back
+            self._previous, self._went_back = stamp if self._went_back else previous, True
+            return 0
+        self._went_back = False
         interval = stamp - previous
         missing = max(0, round(interval / self.period) - 1) if self.period else 0
         self._intervals.append(interval)

@@ -26,6 +26,7 @@ DAMAGED_SECONDS = 5.0  # unchanged for this long, and still it does not decode
 ABANDONED_SECONDS = 60.0  # unchanged for this long, and still open
 _TICK_SECONDS = 0.1
 _SCAN_SECONDS = 0.5
+_FILE_CLOCK = 5  # CLOCK_REALTIME_COARSE, which dates files to a few milliseconds
 _SCAN_SHARE = 0.03  # of the time, at most
 
 _Signature = tuple[int, int, int]
@@ -37,7 +38,7 @@ def _signature(stat: os.stat_result) -> _Signature:
 
 @dataclass(slots=True)
 class _Arrival:
-    began: float  # the file did not exist before this
+    began: float  # the file did not exist before this, to within a tick of the file clock
     changed: float
     ctime: int  # a bound, from below, on the file's own
     signature: _Signature | None = None
@@ -105,11 +106,19 @@ class _Watcher:
         self._done.pop(name, None)
         if event.mask & inotify.MOVED_FROM:
             return
-        arrival = arrival or _Arrival(event.clock, event.clock, self._position)
+        arrival = arrival or _Arrival(self._began(event), event.clock, self._position)
         arrival.changed, arrival.undecodable, arrival.signature = event.clock, False, None
         arrival.open = bool(event.mask & inotify.MODIFY)
         whole = event.mask & (inotify.CLOSE_WRITE | inotify.MOVED_TO)
         (self._ready if whole else self._waiting)[name] = arrival
+
+    def _began(self, event: inotify.Event) -> float:
+        """On a busy machine, the file's own time shows that the news of it came late."""
+        try:
+            age = time.time() - (self._folder / event.name).stat().st_ctime
+        except FileNotFoundError:
+            return event.clock
+        return min(event.clock, time.monotonic() - age + time.clock_getres(_FILE_CLOCK))
 
     def _scan(self) -> None:
         began = time.monotonic()

@@ -1,0 +1,89 @@
+"""pip's OpenCV has no GStreamer, so here the capture process borrows Debian's."""
+
+import logging
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from edge_app.errors import LineguardError, Reason
+from edge_app.sources import open_source
+from edge_app.sources.capture import Capture
+from edge_app.sources.gstreamer import complete_pipeline, has_gstreamer
+from edge_app.sources.settings import SourceSettings
+from tests.edge_app.sources.rigs import RtspCamera, drawn_at, good, read_until
+from tests.edge_app.station.rig import PATIENCE
+
+DEBIAN = Path("/usr/lib/python3/dist-packages")
+SNOW = "videotestsrc is-live=true pattern=snow ! {},width=64,height=48,framerate=25/1"
+
+
+@pytest.fixture
+def _gstreamer(tmp_path, monkeypatch):
+    if has_gstreamer():
+        return
+    module = next(DEBIAN.glob(f"cv2.{sys.implementation.cache_tag}-*.so"), None)
+    if module is None:
+        pytest.skip("needs Debian's python3-opencv, for this version of Python")
+    for part in (module, DEBIAN / "numpy"):
+        (tmp_path / part.name).symlink_to(part)
+    monkeypatch.syspath_prepend(tmp_path)
+
+
+@pytest.mark.usefixtures("_gstreamer")
+class TestRealPipelines:
+    @pytest.mark.parametrize(
+        "caps, dtype", [("video/x-raw,format=GRAY16_LE", np.uint16), ("video/x-bayer", np.uint8)]
+    )
+    def test_deep_and_bayer_frames_stay_raw(self, caps, dtype):
+        with Capture(SNOW.format(caps)) as capture:
+            pixels = read_until(capture, good)[-1].pixels
+        assert pixels.shape == (48, 64) and pixels.dtype == dtype
+
+    def test_frames_that_the_pipeline_drops_are_counted(self):
+        lossy = SNOW.format("video/x-raw,format=GRAY8") + " ! videorate drop-only=true max-rate=20"
+        with Capture({"address": lossy, "frame_rate": 25}) as capture:
+            frames = read_until(capture, good)[-1:]
+            last = frames[0].sequence + 40
+            frames += read_until(capture, lambda frame: frame.sequence >= last and good(frame))
+        assert Reason.DROPPED in {frame.fault.reason for frame in frames if frame.fault}
+        elapsed = frames[-1].captured_clock - frames[0].captured_clock
+        assert len(frames) == pytest.approx(elapsed * 25, abs=4)
+
+    def test_rtsp_through_a_pipeline_is_fresh_and_keeps_its_password(self, caplog, monkeypatch):
+        caplog.set_level(logging.DEBUG, "edge_app")
+        monkeypatch.setenv("OPENCV_LOG_LEVEL", "DEBUG")  # it then prints the pipeline
+        monkeypatch.setenv("OPENCV_VIDEOIO_DEBUG", "1")
+        camera = RtspCamera()
+        source = f"rtspsrc location={camera.url(escaped=True)} protocols=tcp latency=50"
+        decoder = "rtph264depay ! h264parse ! openh264dec ! videoconvert ! video/x-raw,format=BGR"
+        try:
+            with Capture(f"{source} ! {decoder}") as capture:
+                read_until(capture, good)
+                trigger = time.monotonic()
+                frame = capture.read_after(trigger, PATIENCE)
+                assert frame.fault or drawn_at(frame) > trigger
+                assert drawn_at(read_until(capture, good)[-1]) > trigger
+        finally:
+            camera.kill()
+        assert "***@127.0.0.1" in caplog.text and "s3cr" not in caplog.text
+
+
+@pytest.mark.skipif(has_gstreamer(), reason="this OpenCV has GStreamer")
+def test_an_opencv_without_gstreamer_is_named():
+    with pytest.raises(LineguardError, match="without GStreamer"), open_source(SNOW):
+        pass
+
+
+def test_exposure_and_gain_go_into_the_pipeline():
+    def completed(address):
+        return complete_pipeline(SourceSettings(address=address, exposure_us=500, gain=2))
+
+    assert completed("aravissrc camera-name=a ! appsink") == (
+        "aravissrc camera-name=a exposure-auto=off exposure=500 gain-auto=off gain=2 ! appsink"
+    )
+    assert 'exposuretimerange="500000 500000" gainrange="2 2"' in completed("nvarguscamerasrc ! a")
+    with pytest.raises(LineguardError, match="properties of v4l2src"):
+        completed("v4l2src ! videoconvert")
