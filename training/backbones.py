@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import timm
 import torch
 import torchvision
+from timm.models._efficientnet_blocks import InvertedResidual, SqueezeExcite
 from torch import nn
 
 from edge_app.errors import LineguardError
@@ -56,8 +58,8 @@ class Backbone:
 
 
 BACKBONES = {
+    "mobilenetv3-large": Backbone("timm", "mobilenetv3_large_100.ra_in1k", _mobile(2, 3, 5), 32),
     "mobilenetv3-small": Backbone("timm", "mobilenetv3_small_100.lamb_in1k", _mobile(1, 2, 4), 32),
-    "mobilenetv3-large": Backbone("timm", "mobilenetv3_large_100.ra_in1k", _mobile(2, 3, 5), 48),
     "ghostnetv3": Backbone("timm", "ghostnetv3_100.in1k", _mobile(3, 5, 7), 48),
     "shufflenetv2-x2": Backbone("torchvision", "shufflenet_v2_x2_0", _shufflenet, 48),
     "squeezenet": Backbone("torchvision", "squeezenet1_1", _squeezenet, 48),
@@ -69,16 +71,39 @@ BACKBONES = {
 
 def build_stages(name: str, channels: int, weights: str = SCRATCH) -> nn.ModuleList:
     """`weights` is "imagenet", "none", or a file of the library's own classifier."""
+    if name not in BACKBONES:
+        raise LineguardError(f"There is no backbone '{name}'. Choose from {', '.join(BACKBONES)}.")
     backbone = BACKBONES[name]
     model = _classifier(name, pretrained=weights.lower() == IMAGENET)
     stages = nn.ModuleList(nn.Sequential(*layers) for layers in backbone.cut(model))
     if weights.lower() not in (IMAGENET, SCRATCH):
         _load_file(name, model, stages, Path(weights))
+    if name.startswith("mobilenet"):
+        _fold_gates(stages)
     if channels == 1:
         stem = next(layer for layer in stages.modules() if isinstance(layer, nn.Conv2d))
         stem.weight = nn.Parameter(stem.weight.detach().sum(1, keepdim=True))
         stem.in_channels = 1
     return stages
+
+
+@torch.no_grad()
+def _fold_gates(stages: nn.Module) -> None:
+    """Replace each squeeze-and-excite gate by its value for the block's average input.
+
+    A gate pools the whole tile, so a pixel's score would depend on the size of the tile around it.
+    """
+    normal = torch.special.ndtri(torch.linspace(0.01, 0.99, 99)).reshape(-1, 1)
+    for block in list(stages.modules()):
+        if not isinstance(getattr(block, "se", None), SqueezeExcite):
+            continue
+        parts: Any = block
+        expands = isinstance(block, InvertedResidual)
+        norm, projection = (parts.bn2, parts.conv_pwl) if expands else (parts.bn1, parts.conv_pw)
+        average = norm.act(norm.bias + norm.weight * normal).mean(0).reshape(1, -1, 1, 1)
+        gate = parts.se
+        projection.weight *= gate.gate(gate.conv_expand(gate.act1(gate.conv_reduce(average))))
+        parts.se = nn.Identity()
 
 
 def _classifier(name: str, pretrained: bool) -> nn.Module:

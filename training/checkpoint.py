@@ -13,7 +13,7 @@ from edge_app.errors import LineguardError
 from edge_app.preprocessing import Preprocessing
 from training.backbones import BACKBONES
 from training.brought import STOCK, build_stock, call_factory, recognise_stock
-from training.network import add_dense_head, build_network
+from training.network import add_dense_head, build_network, set_class_count
 from training.state_dicts import StateDict, read_metadata, read_state_dict
 
 CUSTOM = "custom"  # the name of a network that only the user's factory can build
@@ -76,8 +76,10 @@ def load_checkpoint(path: Path | str, factory: str | None = None) -> Checkpoint:
             f"{' and '.join(STOCK)}. Give --factory FILE.py:FUNCTION, a function that returns "
             "the untrained MaskRCNN."
         )
-    if header and any(key.startswith("dense_head.") for key in state):
-        add_dense_head(network)
+    if header:
+        set_class_count(network, len(header.classes))
+        if any(key.startswith("dense_head.") for key in state):
+            add_dense_head(network)
     _load_weights(network, state, path)
     known = {key: value for key, value in header or () if key not in ("format", "name")}
     return Checkpoint(network.eval(), name or CUSTOM, **known)

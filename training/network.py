@@ -91,8 +91,9 @@ class DenseHead(nn.Module):
 
 def build_network(backbone: str, channels: int, classes: int, weights: str = SCRATCH) -> MaskRCNN:
     """Mask R-CNN for `classes` kinds of defect, with heads as wide as the backbone's pyramid."""
+    stages = build_stages(backbone, channels, weights)
     width = BACKBONES[backbone].width
-    pyramid = Pyramid(build_stages(backbone, channels, weights), channels, width)
+    pyramid = Pyramid(stages, channels, width)
     names = [str(index) for index in range(len(pyramid.stages))]
     network = MaskRCNN(
         pyramid,
@@ -124,3 +125,29 @@ def add_dense_head(network: MaskRCNN) -> None:
     """Our own pyramid has done the decoding; torchvision's needs some layers on top."""
     depth = 0 if isinstance(network.backbone, Pyramid) else 3
     network.dense_head = DenseHead(network.backbone.out_channels, count_classes(network), depth)
+
+
+def has_dense_head(network: MaskRCNN) -> bool:
+    return hasattr(network, "dense_head")
+
+
+def set_class_count(network: MaskRCNN, classes: int) -> None:
+    """Resize each layer that has a row for each class. Classes that stay keep their rows."""
+    if classes == count_classes(network):
+        return
+    boxes, masks = network.roi_heads.box_predictor, network.roi_heads.mask_predictor
+    boxes.cls_score = _with_rows(boxes.cls_score, classes + 1)
+    boxes.bbox_pred = _with_rows(boxes.bbox_pred, 4 * (classes + 1))
+    masks.mask_fcn_logits = _with_rows(masks.mask_fcn_logits, classes + 1)
+    if has_dense_head(network):
+        network.dense_head.classes = _with_rows(network.dense_head.classes, classes)
+
+
+@torch.no_grad()
+def _with_rows(old: nn.Linear | nn.Conv2d, rows: int) -> nn.Module:
+    inputs = old.weight.shape[1]
+    new = nn.Linear(inputs, rows) if isinstance(old, nn.Linear) else nn.Conv2d(inputs, rows, 1)
+    kept = min(rows, len(old.weight))
+    for target, source in zip(new.parameters(), old.parameters(), strict=True):
+        target[:kept] = source[:kept]
+    return new

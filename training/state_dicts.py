@@ -42,7 +42,7 @@ def read_metadata(path: Path) -> dict[str, str] | None:
 
 def read_state_dict(path: Path) -> StateDict:
     """Read safetensors or torch.save's format, and take off any wrapper and prefix."""
-    content: Any = _unpickle(path) if read_metadata(path) is None else load_file(path)
+    content: Any = unpickle(path) if read_metadata(path) is None else load_file(path)
     if isinstance(content, Mapping):
         content = next((content[key] for key in _WRAPPERS if key in content), content)
     if not (
@@ -59,7 +59,7 @@ def read_state_dict(path: Path) -> StateDict:
     return state
 
 
-def _unpickle(path: Path) -> Any:
+def unpickle(path: Path) -> Any:
     try:
         with torch.serialization.safe_globals(_PLAIN_DATA), path.open("rb") as file:
             return torch.load(file, map_location="cpu", weights_only=True)
