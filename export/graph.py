@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.models.detection import MaskRCNN
 from torchvision.models.detection.image_list import ImageList
+from torchvision.ops import MultiScaleRoIAlign
 
 from edge_app.bundle import Budgets
 from export import boxes as box_maths
@@ -126,7 +127,7 @@ class FixedGraph(nn.Module):
         heads = self.network.roi_heads
         proposals, real, crowded, sources = self._propose(list(pyramid.values()), budgets)
 
-        def pooled(pool: nn.Module, boxes: Tensor) -> Tensor:
+        def pooled(pool: MultiScaleRoIAlign, boxes: Tensor) -> Tensor:
             levels = [level for name, level in pyramid.items() if name in pool.featmap_names]
             return roi_align(pool, levels, boxes, self.resized[1])
 
