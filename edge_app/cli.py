@@ -10,7 +10,7 @@ import typer
 _EXTRAS = {
     "train": ("onnx", "safetensors", "timm", "torch", "torchvision"),
     "calibrate": ("defusedxml", "jinja2", "matplotlib", "pycocotools"),
-    "plant": ("asyncua", "paho", "pymodbus"),
+    "plant": ("asyncua", "paho"),
     "basler": ("pypylon",),
     "openvino": ("openvino",),
     "tensorrt": ("cuda", "pycuda"),

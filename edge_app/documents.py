@@ -28,6 +28,8 @@ class Document(BaseModel):
     def _known_keys(cls, given: Any) -> Any:
         if not isinstance(given, Mapping):
             return given
+        if "format" in cls.model_fields:
+            _refuse_newer(given.get("format"))  # or its new keys would be blamed
         fields: dict[str, Any] = {}
         for key, value in given.items():
             name = str(key).lower().replace("-", "_")
