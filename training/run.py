@@ -137,6 +137,8 @@ def _steps(trainer: Trainer, batches: Batches, process: Process) -> Iterator[tup
     for batch in loader:
         if progress() >= 1:
             return
+        if progress() >= recipe.first_stage_until:
+            trainer.freeze_first_stage()
         factor = recipe.rate_factor(progress(), trainer.steps * epochs_per_step)
         loss = trainer.step(batch.to(process.device), factor)
         trainer.seconds = process.agree(time.monotonic() - began)

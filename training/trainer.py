@@ -2,6 +2,7 @@
 
 import copy
 import io
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,8 @@ class Trainer:
         self.steps = 0
         self.seconds = 0.0
         _set_modes(network, frozen)
+        if process.device.type == "cpu":
+            _avoid_slow_kernels(network)
         self.optimizer = _optimizer(network, recipe)
         self._rates = [group["lr"] for group in self.optimizer.param_groups]
         self.scaler = torch.amp.GradScaler(enabled=process.precision == torch.float16)
@@ -67,6 +70,11 @@ class Trainer:
             self._averages, self._weights, 1 / min(1 + self.steps / 10, _AVERAGE_OVER)
         )
         return loss.item()
+
+    def freeze_first_stage(self) -> None:
+        """It holds a hundredth of the weights, and takes half of each step's time to train."""
+        if isinstance(self.network.backbone, Pyramid):
+            self.network.backbone.stages[0].eval().requires_grad_(False)
 
     def _parts(self) -> dict[str, Any]:
         return {
@@ -112,6 +120,19 @@ def _set_modes(network: MaskRCNN, frozen: bool) -> None:
                 layer.eval()
     if has_dense_head(network):
         network.dense_head.train().requires_grad_(True)
+
+
+def _avoid_slow_kernels(network: MaskRCNN) -> None:
+    """oneDNN's bf16 gradients of strided and 5×5 depthwise layers take up to 30 times fp32's time."""
+
+    def in_fp32(layer: nn.Conv2d, maps: torch.Tensor) -> torch.Tensor:
+        with torch.autocast("cpu", enabled=False):
+            return nn.Conv2d.forward(layer, maps.float()).to(maps.dtype)
+
+    for layer in network.modules():
+        depthwise = isinstance(layer, nn.Conv2d) and layer.groups > 1
+        if depthwise and (layer.stride != (1, 1) or layer.kernel_size != (3, 3)):
+            layer.forward = partial(in_fp32, layer)
 
 
 def _optimizer(network: MaskRCNN, recipe: Recipe) -> torch.optim.Optimizer:
