@@ -53,6 +53,11 @@ def number_classes(
             ids[name] = 0
         elif name in found.used or not known:
             names.append(name)
+    # A mask value may well be absent from one set, but a name that is nowhere is a slip.
+    given = fold(ignore or "none")
+    is_name = not (given == "none" or given.isdecimal() or given.startswith("#"))
+    if is_name and given not in map(fold, [*found.listed, *found.used]):
+        raise LineguardError(f"There is no class '{ignore}' to ignore, only {', '.join(names)}.")
     classes = list(known)
     values = {fold(name): value for value, name in enumerate(known, 1)}
     # A bare number is the class in that place, unless the known classes are bare numbers too.

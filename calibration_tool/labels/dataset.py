@@ -93,7 +93,7 @@ class Sample:
 
         def canvas(declared: Size | None, drawn_on: DrawnOn | None) -> tuple[Size, int]:
             size = pixels.shape[1], pixels.shape[0]
-            return lay_labels(self.path, size, declared, self.drawn_on or drawn_on)
+            return lay_labels(self.path, size, declared, drawn_on or self.drawn_on)
 
         try:
             return Labelled(pixels, *self.annotation.draw(canvas, self.class_ids))

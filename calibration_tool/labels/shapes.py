@@ -7,7 +7,7 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-from calibration_tool.labels.classes import Found, word
+from calibration_tool.labels.classes import Found, means_ignore, means_sound, word
 from calibration_tool.labels.dataset import IGNORE, Canvas, Instance, Size
 from calibration_tool.labels.files import Images
 from calibration_tool.labels.options import DrawnOn
@@ -193,5 +193,6 @@ def gather(
             )
         annotations[name] = drawing if marks == {False} else None
         shapes += drawing.shapes if marks == {False} else ()
-    boxes = any(isinstance(f, Outline) and f.is_box for shape in shapes for f in shape.figures)
+    defects = (s for s in shapes if not (means_sound(s.name) or means_ignore(s.name)))
+    boxes = any(isinstance(f, Outline) and f.is_box for shape in defects for f in shape.figures)
     return Found(format, images, annotations, {shape.name for shape in shapes}, listed, boxes)

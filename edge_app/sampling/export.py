@@ -9,11 +9,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edge_app.documents import Document, read_document, write_atomically, write_document
+from edge_app.documents import Document, Format1, read_document, write_atomically, write_document
 from edge_app.errors import LineguardError, NotInspected
 from edge_app.images import encode_png, read_image
 from edge_app.sampling.handover import DEFECT_FREE, IGNORED, ONE_CLASS, write_groups
-from edge_app.sampling.store import Format, Unit, read_units, unit_folder
+from edge_app.sampling.store import Unit, read_units, unit_folder
 
 MANIFEST = "sample.yaml"
 _VIEWS = "to-label"
@@ -34,7 +34,7 @@ class ExportedUnit(Document):
 class Export(Document):
     """`sample.yaml`: what the audit needs to know of a sample."""
 
-    format: Format = 1
+    format: Format1 = 1
     camera: str
     tool: Tool
     units: tuple[ExportedUnit, ...] = ()  # in sampling order

@@ -52,7 +52,7 @@ class Sampler:
         self._open: Run | None = None  # the kept unit that the writer has been sent frames of
         self._queue: queue.SimpleQueue[tuple[Run, _Pick | None] | None] = queue.SimpleQueue()
         self._queued_bytes = self._written_bytes = 0  # each has one thread that adds to it
-        self._overrun = False
+        self._last_dropped = 0  # units that were queued before it are no sign of recovery
         self._writer = threading.Thread(target=self._write, name="sampler", daemon=True)
 
     def start(self) -> None:
@@ -93,7 +93,7 @@ class Sampler:
     def _send(self, run: Run, pick: _Pick) -> None:
         if self._queued_bytes - self._written_bytes > MAX_WAITING_BYTES:
             run.kept, self._open = False, None
-            self._overrun = True
+            self._last_dropped = run.number
             self._raise_alarm("the disk cannot keep up")
             return
         self._open = run
@@ -124,7 +124,8 @@ class Sampler:
                     slots[pick.slot] = [frame for frame, _ in pick.frames]
                 else:
                     store.close(self._describe(run, began, slots))
-                    self._recovered()
+                    if run.number > self._last_dropped:
+                        self._controls.clear_alarm(ALARM)
             except (OSError, LineguardError) as error:
                 current, slots = run, None
                 self._raise_alarm(getattr(error, "strerror", None) or str(error))
@@ -153,13 +154,6 @@ class Sampler:
             f"Parts are missing from the random sample: {cause}. Inspection goes on. "
             "Check the disk and the config's sampling section.",
         )
-
-    def _recovered(self) -> None:
-        """Units that were queued before an overrun are no sign that it is over."""
-        if self._overrun and not self._queue.empty():
-            return
-        self._overrun = False
-        self._controls.clear_alarm(ALARM)
 
 
 def _is_picture(pixels: np.ndarray | None) -> bool:

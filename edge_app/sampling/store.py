@@ -4,11 +4,10 @@ import shutil
 from collections import deque
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
-from edge_app.documents import Document, read_document, write_atomically, write_document
+from edge_app.documents import Document, Format1, read_document, write_atomically, write_document
 from edge_app.errors import LineguardError
 from edge_app.sampling.draw import Kind
 
@@ -16,15 +15,6 @@ FOLDER = "samples"
 INDEX = "unit.yaml"
 _DRAFT = ".draft"
 _BLOCK = 4096
-
-
-def _refuse_newer(version: Any) -> Any:
-    if isinstance(version, int) and version > 1:
-        raise ValueError("the sample was made by a newer lineguard: upgrade this one")
-    return version
-
-
-Format = Annotated[Literal[1], BeforeValidator(_refuse_newer)]
 
 
 class SampledFrame(Document):
@@ -40,7 +30,7 @@ class CameraModel(Document):
 
 
 class Unit(Document):
-    format: Format = 1
+    format: Format1 = 1
     number: int  # rises in sampling order, across restarts too
     kind: Kind
     id: str | None

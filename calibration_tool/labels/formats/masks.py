@@ -8,9 +8,17 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from calibration_tool.labels.classes import Found, means_sound
-from calibration_tool.labels.dataset import IGNORE, Canvas
-from calibration_tool.labels.files import Images, child, in_parallel, read_lines, some, understood
+from calibration_tool.labels.classes import Found, means_ignore, means_sound
+from calibration_tool.labels.dataset import Canvas
+from calibration_tool.labels.files import (
+    Images,
+    child,
+    fold,
+    in_parallel,
+    read_lines,
+    some,
+    understood,
+)
 from calibration_tool.labels.formats.mask_files import (
     COLOUR,
     parse_value,
@@ -28,6 +36,7 @@ LEGEND = "classes.txt"
 _MOST_CLASSES = 32  # more values than this are shades, and a higher value is no class index
 _MOST_IN_ONE_MASK = 12
 _WHITES = (255, 65535)
+_OFTEN_IGNORED = (*_WHITES, value_of(224, 224, 192))  # the last is how Pascal VOC shows 255
 _SUFFIX = re.compile(r"[_.-](mask|label|gt|seg)$", re.IGNORECASE)
 
 
@@ -36,6 +45,7 @@ class _Meaning:
     indexed: bool  # a palette file's indices count, and not its colours
     names: Mapping[int, str]  # of each value that is not sound
     above: int | None = None  # every other value above this is the one class
+    one_class: str = ONE_CLASS
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +60,12 @@ class _Mask:
             values = mask.palette[values]
         labels = np.zeros(values.shape, np.uint8)
         if meaning.above is not None:
-            labels[values > meaning.above] = ids[ONE_CLASS]
+            labels[values > meaning.above] = ids[meaning.one_class]
         for value, name in meaning.names.items():
             labels[values == value] = ids[name]
-        # A mask that is turned by a tag of its own has been read upright, and a blank one fits.
-        settled = not labels.any() or exif_turn(self.path) != NO_TURN
-        _, turn = canvas((labels.shape[1], labels.shape[0]), DrawnOn.UPRIGHT if settled else None)
+        # A mask that is turned by a tag of its own has been read upright already.
+        drawn_on = None if exif_turn(self.path) == NO_TURN else DrawnOn.UPRIGHT
+        _, turn = canvas((labels.shape[1], labels.shape[0]), drawn_on)
         return turn_upright(labels, turn), None
 
 
@@ -99,7 +109,9 @@ def read_masks(root: Path, folder: Path, images: Images, options: LabelOptions) 
             raise LineguardError(f"{name} has two masks, {paths[name]} and {path}. Keep one.")
     surveys = list(in_parallel(_survey, list(paths.values())))
     meaning, listed = _settle(folder, surveys, _read_legend(root), options)
-    used = set(meaning.names.values()) | ({ONE_CLASS} if meaning.above is not None else set())
+    used = set(meaning.names.values()) | (
+        {meaning.one_class} if meaning.above is not None else set()
+    )
     masks = {name: _Mask(path, meaning) for name, path in paths.items()}
     return Found("masks", images, masks, used, listed)
 
@@ -120,7 +132,7 @@ def _read_legend(root: Path) -> dict[int, str]:
             with understood(f"{path}, line {number},", "'value: name' or 'name:red,green,blue'"):
                 red, green, blue = map(int, rest.partition(":")[0].split(","))
             legend[value_of(red, green, blue)] = first
-        elif place or not means_sound(first):
+        elif place or not (means_sound(first) or first == "__ignore__"):  # as LabelMe's lists begin
             place += 1
             legend[place] = first
     return legend
@@ -154,33 +166,37 @@ def _settle(
         ignored = colours.get(ignored, ignored)
     fixed = {} if ignored is None else {ignored: "ignore"}
     values -= set(fixed)
+    listed = [name for name in legend.values() if not (means_sound(name) or means_ignore(name))]
+    one_class = listed[0] if len(listed) == 1 else ONE_CLASS
     if options.mask_threshold is not None:
         if max(values, default=0) >= COLOUR:
             raise LineguardError(f"--mask-threshold is for grey masks, and {folder} has colour.")
-        return _Meaning(indexed, fixed, options.mask_threshold), []
+        return _Meaning(indexed, fixed, options.mask_threshold, one_class), []
 
     shaded = len(values) > _MOST_CLASSES or max(map(len, per_file)) > _MOST_IN_ONE_MASK
-    if (shaded and not values <= set(legend)) or any(s.lossy and s.shown != (0,) for s in surveys):
+    lossy = any(survey.lossy and survey.shown != (0,) for survey in surveys)
+    if values and (lossy or (shaded and not values <= set(legend))):
         above = _soft_threshold(surveys, max(values))
-    elif len(values) == 1 and values <= set(_WHITES) - set(legend) and len(legend) <= 1:
+    elif len(values) == 1 and values <= set(_WHITES) - set(legend) and len(listed) <= 1:
         above = max(values) // 2
     else:
-        names = _name_values(folder, values, legend, options, indexed)
-        if not any(0 in found for found in per_file) and not any(map(means_sound, names.values())):
+        if not any(0 in found for found in per_file) and not any(map(means_sound, legend.values())):
             raise LineguardError(
                 f"No mask in {folder} has black (0), which stands for a sound surface. Give the "
                 f"background's value in {folder.parent / LEGEND}, as in '255: background'."
             )
-        listed = list(legend.values())
-        if not legend and values and max(values) <= _MOST_CLASSES:
-            listed = [str(value) for value in range(1, max(values) + 1) if value not in fixed]
+        _refuse_unclear(folder, values - set(legend), bool(listed), options)
+        if not listed and values and max(values) <= _MOST_CLASSES:
+            unnamed = set(range(1, max(values) + 1)) - set(fixed) - set(legend)
+            listed = [str(value) for value in sorted(unnamed)]
+        names = {value: legend.get(value) or value_name(value) for value in values}
         return _Meaning(indexed, names | fixed), listed
     if np.median([survey.marked_share for survey in surveys]) > 0.5:
         raise LineguardError(
             f"The masks in {folder} are mostly white, so they may be inverted. If defects are "
             f"black, invert them. If they are white, pass --mask-threshold {above}."
         )
-    return _Meaning(indexed, fixed, above), []
+    return _Meaning(indexed, fixed, above, one_class), []
 
 
 def _soft_threshold(surveys: Sequence[_Survey], highest: int) -> int:
@@ -202,21 +218,18 @@ def _soft_threshold(surveys: Sequence[_Survey], highest: int) -> int:
     return half
 
 
-def _name_values(
-    folder: Path, values: set[int], legend: dict[int, str], options: LabelOptions, indexed: bool
-) -> dict[int, str]:
-    unnamed = values - set(legend)
-    white = max((v for v in unnamed if v in (IGNORE, 65535)), default=None)
-    if white and options.ignore is None and (max(values) < COLOUR or indexed):
+def _refuse_unclear(folder: Path, unnamed: set[int], has_list: bool, options: LabelOptions) -> None:
+    doubtful = unnamed.intersection(_OFTEN_IGNORED)
+    if doubtful and fold(options.ignore or "") != "none":
+        name = value_name(max(doubtful))
         raise LineguardError(
-            f"The masks in {folder} hold {some(map(value_name, sorted(values)))}, and {white} may "
-            f"be a class or mean 'ignore'. Pass --ignore {white} if those pixels are neither "
+            f"The masks in {folder} hold {some(map(value_name, sorted(unnamed)))}, and {name} may "
+            f"be a class or mean 'ignore'. Pass --ignore {name} if those pixels are neither "
             "defect nor sound, --ignore none if it is a class, or --mask-threshold N if every "
             "value above N is the same defect."
         )
-    if legend and (strays := unnamed - {white}):
+    if has_list and (strays := unnamed - doubtful):
         raise LineguardError(
             f"The masks in {folder} hold {some(map(value_name, sorted(strays)))}, which the list "
             "of classes beside them does not name. Add a line for each, as in '3: scratch'."
         )
-    return {value: legend.get(value) or value_name(value) for value in values | set(legend)}

@@ -1,0 +1,188 @@
+"""Auditing a bundle's profiles on an exported sample that has been labelled."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from calibration_tool.audit.evidence import first_alarm, log_evidence
+from calibration_tool.frame_sets import DatasetFrames, class_names, groups_sharing
+from calibration_tool.labels import LabelOptions, Unlabelled
+from calibration_tool.labels.files import fold
+from calibration_tool.method.counts import FrameCounts
+from calibration_tool.method.grid import THRESHOLDS
+from calibration_tool.method.losses import unit_losses
+from calibration_tool.method.measures import at_threshold
+from calibration_tool.planning import plan_labelling
+from calibration_tool.scoring import Scored, Scorer
+from edge_app.backends import Runtime
+from edge_app.bundle import Bundle
+from edge_app.calibration_set import CalibrationSet
+from edge_app.documents import Document, read_document
+from edge_app.errors import LineguardError
+from edge_app.profiles import Profile, calibrated_runtime, find_profile, usable_profiles
+from edge_app.sampling.export import MANIFEST, Export, ExportedUnit
+
+_MOST_SHOWN = 1e300
+
+
+class ProfileAudit(Document):
+    profile: str
+    revision: str
+    alpha: float
+    units: int  # that the risk applies to
+    mean_loss: float | None  # of the worst class, for a per-class profile
+    evidence: float  # the highest that the wealth has been
+    alarm_after: int | None  # labelled units
+    # Random units that a recalibration needs at the least, at this sample's defect rate.
+    units_to_recalibrate: int | None
+
+
+class Audit(Document):
+    runtime: Runtime
+    sampled: int
+    audited: int
+    defective: int
+    # Units that the model or the thresholds were fitted to, or that repeat an earlier unit.
+    left_out: int
+    first_unlabelled: str | None  # the image that the audit stopped at
+    not_inspected: dict[str, int]
+    boxes: bool
+    profiles: tuple[ProfileAudit, ...]
+
+    @property
+    def alarm(self) -> bool:
+        return any(profile.alarm_after for profile in self.profiles)
+
+
+def audit_bundle(
+    bundle: Bundle,
+    data: Path,
+    label_options: LabelOptions | None = None,
+    names: Sequence[str] = (),
+    backend: str | None = None,
+    precision: str | None = None,
+) -> Audit:
+    """Audit the named profiles, or all. With more labels, it carries on from the same bets."""
+    export = _read_export(data)
+    runtime = calibrated_runtime(bundle, backend, precision)
+    profiles = [find_profile(bundle, runtime, name) for name in names]
+    profiles = profiles or list(usable_profiles(bundle, runtime).values())
+    options = label_options or LabelOptions()
+    options = replace(options, unlabelled=options.unlabelled or Unlabelled.SKIP)
+    frames = DatasetFrames.read(data, bundle.model, options)
+    labelled, first_unlabelled = _labelled_prefix(export, frames)
+    calibration = CalibrationSet.open(bundle, profiles[0].calibration_set)
+    fitted = [*(frame.image for frame in calibration.frames), *(bundle.model.training_images or ())]
+    fresh = _fresh(labelled, frames, set(groups_sharing(frames, fitted)))
+    if not fresh:
+        raise LineguardError(
+            f"The audit starts at the first unit, and {first_unlabelled} is not labelled. Label "
+            "the images in order of name."
+            if not labelled
+            else "The model or its thresholds were fitted to all of these units, so they cannot "
+            "test it. Export and label newer ones."
+        )
+    results = []
+    with Scorer(bundle, runtime) as scorer:
+        for profile in profiles:
+            scored = scorer.score(frames, profile.goal.min_area)
+            units = _counts(fresh, scored)
+            defective = sum(any(frame.defects for frame in unit) for unit in units.values())
+            results.append(_audit(profile, units, class_names(frames), defective / len(units)))
+    return Audit(
+        runtime=runtime,
+        sampled=len(export.units),
+        audited=len(fresh),
+        defective=defective,
+        left_out=len(labelled) - len(fresh),
+        first_unlabelled=first_unlabelled,
+        not_inspected=scored.not_inspected,
+        boxes=frames.index.boxes,
+        profiles=results,
+    )
+
+
+def _read_export(data: Path) -> Export:
+    manifest = next((f / MANIFEST for f in (data, data.parent) if (f / MANIFEST).is_file()), None)
+    if manifest is None:
+        raise LineguardError(
+            f"{data} has no {MANIFEST}, so it is not known to be a random sample. "
+            "`lineguard sample export` writes one. For any other set, use `lineguard evaluate`."
+        )
+    return read_document(manifest, Export)
+
+
+def _labelled_prefix(
+    export: Export, frames: DatasetFrames
+) -> tuple[list[ExportedUnit], str | None]:
+    """What people label first is seldom a random choice, so nothing past a gap may count."""
+    labelled = {frame.name for frame in frames.index.frames}
+    for place, unit in enumerate(export.units):
+        for image in unit.images:
+            if image not in labelled:
+                return list(export.units[:place]), image
+    return list(export.units), None
+
+
+def _fresh(units: list[ExportedUnit], frames: DatasetFrames, used: set[str]) -> list[ExportedUnit]:
+    """One bet for each group: a coil that a restart cut in two counts by its first piece."""
+    group_of = {frame.name: frame.group for frame in frames.index.frames}
+    fresh = []
+    for unit in units:
+        groups = {group_of[image] for image in unit.images}
+        if used.isdisjoint(groups):
+            fresh.append(unit)
+        used |= groups
+    return fresh
+
+
+def _counts(units: list[ExportedUnit], scored: Scored) -> dict[int, list[FrameCounts]]:
+    inspected = {frame.name: counts for frame, counts in scored.inspected}
+    return {
+        place: [inspected[image] for image in unit.images if image in inspected]
+        for place, unit in enumerate(units)
+    }
+
+
+def _audit(
+    profile: Profile,
+    units: Mapping[int, list[FrameCounts]],
+    classes: Mapping[int, str],
+    defect_rate: float,
+) -> ProfileAudit:
+    if profile.threshold not in THRESHOLDS:
+        raise LineguardError(
+            f"The threshold of {profile.name} is not one that calibration gives. Calibrate again."
+        )
+    goal = profile.goal
+    # The classes that were promised, not those seen so far: the bets must not depend on the data.
+    label_of = {fold(name): label for label, name in classes.items()}
+    labels: list[int | None] = [label_of.get(fold(name), 0) for name in profile.class_units]
+    labels = labels if goal.per_class else [None]
+    at_profile = at_threshold(units, profile.threshold)
+    losses = np.full((len(units), len(labels)), np.nan)
+    means = []
+    for column, label in enumerate(labels):
+        places, found = unit_losses(at_profile, goal.risk, label)
+        losses[np.array(places, int), column] = found[:, 0]
+        means += [float(found.mean())] if places else []
+    evidence = log_evidence(losses, goal.alpha)
+    applies = ~np.isnan(losses)
+    if goal.per_class:
+        defect_rate = float(applies.mean(axis=0).min())
+    one_frame = all(len(unit) <= 1 for unit in units.values())
+    return ProfileAudit(
+        profile=profile.name,
+        revision=profile.revision,
+        alpha=goal.alpha,
+        units=int(applies.any(axis=1).sum()),
+        mean_loss=max(means, default=None),
+        evidence=math.exp(min(evidence.max(initial=0), math.log(_MOST_SHOWN))),
+        alarm_after=first_alarm(evidence),
+        units_to_recalibrate=(
+            plan_labelling(goal, len(labels), one_frame, defect_rate)[0].sampled if means else None
+        ),
+    )

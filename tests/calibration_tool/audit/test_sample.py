@@ -1,0 +1,100 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from calibration_tool.audit.evidence import log_evidence
+from calibration_tool.audit.sample import audit_bundle
+from calibration_tool.calibration import calibrate_bundle
+from edge_app.bundle import Bundle
+from edge_app.demo.strip import SimulatedStrip
+from edge_app.documents import read_document
+from edge_app.inspector import Inspector
+from edge_app.profiles import Goal
+from edge_app.sampling.export import Export, export_sample
+from tests.edge_app.sampling.line import Line, label_in_labelme
+from tests.stand_ins import contrast_bundle
+
+SIZE = (128, 64)
+UNITS = 30
+
+
+def labelled_sample(folder, ids=None, **strip):
+    """Coils of two frames each, sampled, exported and labelled by the simulator."""
+    frames = [SimulatedStrip(frame_size=SIZE, **strip).frame(i) for i in range(2 * UNITS)]
+    with Line(folder / "data") as line:
+        for index, (pixels, _) in enumerate(frames):
+            line.inspect(pixels, coil_id=(ids or {}).get(index // 2, f"{99 - index // 2}"))
+    export_sample(folder / "data", folder / "sample")
+    files = sorted(folder.glob("sample/images/*.json"))
+    for file, (_, labels) in zip(files, frames, strict=True):
+        label_in_labelme(file, labels)
+    return folder / "sample", frames
+
+
+@pytest.fixture(scope="module")
+def calibrated(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("audit")
+    data, _ = labelled_sample(folder, seed=1, defect_rate=0.9)
+    bundle = contrast_bundle(folder / "bundle", SIZE)
+    goals = [Goal(risk="fnr", alpha=0.3), Goal(risk="fnr", alpha=0.3, per_class=True)]
+    assert not calibrate_bundle(bundle, data, goals, backend="onnxruntime").refusals
+    return Bundle.open(bundle.path), data
+
+
+@pytest.fixture(scope="module")
+def dimmed(tmp_path_factory):
+    return labelled_sample(tmp_path_factory.mktemp("dim"), seed=2, defect_rate=0.6, light=0.3)
+
+
+def test_an_unchanged_line_is_silent(calibrated, tmp_path, lineguard):
+    sample, _ = labelled_sample(tmp_path, ids={5: "99"}, seed=2, defect_rate=0.6)
+    text = lineguard("audit", calibrated[0].path, sample).out
+    assert "Audited 29 of 30" in text and "Left out 1 " in text and "certifies nothing" in text
+
+
+def test_bets_follow_the_stations_own_losses_in_sampling_order(calibrated, dimmed, lineguard):
+    (bundle, _), (sample, frames) = calibrated, dimmed
+    with Inspector.open(bundle.path) as inspector:
+        threshold = inspector.profile("fnr-0.3").threshold
+        missed = [(inspector.score(p).values < threshold)[labels > 0] for p, labels in frames]
+    units = [[m.mean() for m in missed[i : i + 2] if m.size] for i in range(0, len(frames), 2)]
+    losses = np.array([[np.mean(unit) if unit else np.nan] for unit in units])
+    wealth = np.exp(log_evidence(losses, 0.3))
+    finished = lineguard("audit", bundle.path, sample, "--json", fails=True)
+    result = json.loads(finished.out)
+    whole, by_class = result["profiles"]
+    assert finished.code == 3 and result["defective"] == whole["units"] == sum(map(bool, units))
+    assert whole["mean_loss"] == pytest.approx(np.nanmean(losses))
+    assert whole["evidence"] == pytest.approx(wealth.max())
+    assert whole["alarm_after"] == np.argmax(wealth >= 20) + 1
+    assert (
+        by_class["alarm_after"] and by_class["units_to_recalibrate"] > whole["units_to_recalibrate"]
+    )
+
+
+@pytest.mark.parametrize("deleted", [["json"], ["json", "png"]])
+def test_it_stops_at_the_first_unit_that_is_not_labelled_whole(
+    calibrated, dimmed, tmp_path, deleted
+):
+    sample = shutil.copytree(dimmed[0], tmp_path / "sample")
+    third = sorted(sample.glob("images/*.png"))[5]
+    for suffix in deleted:
+        third.with_suffix(f".{suffix}").unlink()
+    result = audit_bundle(calibrated[0], sample, names=["fnr-0.3"])
+    assert (result.audited, result.first_unlabelled, result.alarm) == (2, third.name, False)
+
+
+def test_only_a_fresh_random_sample_will_do(calibrated, tmp_path, lineguard):
+    bundle, data = calibrated
+    assert "fitted to all" in lineguard("audit", bundle.path, data, fails=True).err
+    assert "random sample" in lineguard("audit", bundle.path, tmp_path, fails=True).err
+
+
+def test_a_format_1_sample_opens(tmp_path):
+    (tmp_path / "sample.yaml").write_text(
+        "format: 1\ncamera: top\ntool: cvat\nunits:\n"
+        "- {number: 3, group: coil-A, sampled_at: '2027-01-02T08:00:00Z', images: [a.png]}\n"
+    )
+    assert read_document(tmp_path / "sample.yaml", Export).units[0].images == ("a.png",)
