@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from edge_app.commands.station_options import ConfigOption
+from edge_app.commands.station_options import ConfigOption, time_option
 from edge_app.errors import LineguardError
 from edge_app.station.remote import data_folder
 
@@ -20,15 +20,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Export a station's results, events and evidence.", no_args_is_help=True)
 
-_TIMES = [
-    "%Y-%m-%d",
-    *(
-        f"%Y-%m-%d{between}%H:%M{rest}{zone}"
-        for between in "T "
-        for rest in ("", ":%S", ":%S.%f")
-        for zone in ("", "%z")
-    ),
-]
 Sequence = Annotated[int, typer.Argument(help="The outcome's sequence number.")]
 
 
@@ -45,16 +36,12 @@ class Outcome(str, Enum):
     NOT_INSPECTED = "NOT_INSPECTED"
 
 
-def _time_option(meaning: str) -> Any:
-    return typer.Option(formats=_TIMES, metavar="TIME", help=f"{meaning}, as in 2027-01-31T06:00.")
-
-
 @app.command()
 def export(
     table: Annotated[Table, typer.Argument(case_sensitive=False)] = Table.RESULTS,
     out: Annotated[Path | None, typer.Option(help="A CSV file. By default, print.")] = None,
-    since: Annotated[datetime | None, _time_option("From this time")] = None,
-    until: Annotated[datetime | None, _time_option("Before this time")] = None,
+    since: Annotated[datetime | None, time_option("From this time")] = None,
+    until: Annotated[datetime | None, time_option("Before this time")] = None,
     outcome: Annotated[Outcome | None, typer.Option(case_sensitive=False)] = None,
     coil: Annotated[str | None, typer.Option(help="Only this coil.")] = None,
     part: Annotated[str | None, typer.Option(help="Only this part.")] = None,

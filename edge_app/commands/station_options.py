@@ -1,7 +1,7 @@
 """Arguments of the subcommands that work on a station."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,3 +14,16 @@ ConfigOption = Annotated[
         help="The station's config or data folder. Not needed while exactly one is running.",
     ),
 ]
+_TIMES = [
+    "%Y-%m-%d",
+    *(
+        f"%Y-%m-%d{between}%H:%M{rest}{zone}"
+        for between in "T "
+        for rest in ("", ":%S", ":%S.%f")
+        for zone in ("", "%z")
+    ),
+]
+
+
+def time_option(meaning: str) -> Any:
+    return typer.Option(formats=_TIMES, metavar="TIME", help=f"{meaning}, as in 2027-01-31T06:00.")

@@ -25,7 +25,7 @@ class Alarms:
             else:
                 self._alarms[code] = Alarm(code, message, old.since if old else time.time())
             self.standing = tuple(self._alarms.values())
-        if message is None:
-            self._record("alarm-cleared", "station", code)
-        elif old is None:
-            self._record("alarm", "station", f"{code}: {message}")
+        if old and message is None:
+            self._record("alarm-cleared", "station", old.message)
+        elif message and not old:
+            self._record("alarm", "station", message)

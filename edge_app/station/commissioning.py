@@ -14,8 +14,8 @@ def commission_command(bundle: Path, backend: str | None, precision: str | None)
 
 
 def commission_beside_the_line(bundle: Path, backend: str, precision: str | None) -> None:
-    """At the lowest priority, so that the running inspection keeps its cores."""
-    command = ["nice", "-n", "19", *commission_command(bundle, backend, precision)]
+    """At a low priority. At the lowest, it would hardly move while a station is catching up."""
+    command = ["nice", "-n", "10", *commission_command(bundle, backend, precision)]
     done = subprocess.run(
         command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
     )

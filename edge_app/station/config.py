@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from edge_app.documents import Document, read_document
+from edge_app.documents import Document, Format1, read_document
 from edge_app.drift.settings import DriftSettings
 from edge_app.plant.settings import ModbusSettings, MqttSettings, OpcUaSettings
 from edge_app.sampling.settings import SamplingSettings
@@ -55,7 +55,7 @@ class CameraSettings(Document):
 
 
 class StationConfig(Document):
-    format: Literal[1] = 1
+    format: Format1 = 1
     name: Name = "station"
     mode: Annotated[Literal["strip", "parts"], _any_case] = "strip"
     cameras: tuple[CameraSettings, ...] = Field(min_length=1, max_length=MAX_CAMERAS)
@@ -72,12 +72,13 @@ class StationConfig(Document):
     drift: DriftSettings = DriftSettings()
     sampling: SamplingSettings = SamplingSettings()
 
-    @field_validator("format", mode="before")
+    @model_validator(mode="before")
     @classmethod
-    def _known_format(cls, version: Any) -> Any:
-        if isinstance(version, int) and version > 1:
-            raise ValueError("the config is for a newer lineguard: upgrade this one")
-        return version
+    def _without_empty_sections(cls, given: Any) -> Any:
+        """A section whose keys are all commented out reads as null."""
+        if isinstance(given, dict):
+            return {key: value for key, value in given.items() if value is not None}
+        return given or {}
 
     @model_validator(mode="after")
     def _is_consistent(self) -> "StationConfig":

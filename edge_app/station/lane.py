@@ -38,11 +38,18 @@ class Lane:
         self.finished = False
         self.backend_faults = 0  # in a row
         self.inspected: np.ndarray | None = None  # the last picture that could be scored
+        self._finite = capture.settings.finite and not self.live
         self._camera = capture.camera
         self._ledger = ledger
         self._job_for = job_for
         self._previous: np.ndarray | None = None
         self._durations = deque([0.0], maxlen=3)
+
+    @property
+    def connected(self) -> bool:
+        """A recording's reader ends before its last frames have been taken."""
+        capture = self.capture
+        return capture.connected or (self._finite and not (capture.finished or capture.problem))
 
     def step(self, inspector: Inspector, fitting: Fitting) -> None:
         """Serve one frame or one trigger, or return after a moment if there is none."""

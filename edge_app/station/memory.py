@@ -2,11 +2,11 @@
 
 import threading
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from edge_app.documents import Document, read_document, write_document
+from edge_app.documents import Document, Format1, read_document, write_document
 from edge_app.errors import LineguardError
 from edge_app.station.records.writer import Writer
 
@@ -21,18 +21,11 @@ class Choice(Document):
 
 
 class Remembered(Document):
-    format: Literal[1] = 1
+    format: Format1 = 1
     profile: Choice | None = None
     bundles: dict[str, Choice] = Field(default_factory=dict)  # by camera
     coil_id: str | None = None
     doubt: str | None = None
-
-    @field_validator("format", mode="before")
-    @classmethod
-    def _known_format(cls, version: Any) -> Any:
-        if isinstance(version, int) and version > 1:
-            raise ValueError("it was written by a newer lineguard: upgrade this one")
-        return version
 
     @classmethod
     def read(cls, folder: Path) -> "Remembered":

@@ -11,7 +11,9 @@ from edge_app.station.records.journal import Journal
 from edge_app.station.state import Outcome
 from edge_app.verdicts import Result, Verdict
 
-_STREAK = 3  # views in a row that are not inspected, before that is an alarm
+_SPELL_FAULTS = 3  # views that are not inspected, before that is an alarm
+_CALM_SECONDS = 2.0  # with none of those, before an inspected view ends the spell
+_CALM = (0, 0.0, "")
 
 
 def combine(views: Sequence[Result], held: bool) -> tuple[Verdict, Reason | None]:
@@ -40,7 +42,7 @@ class Publisher:
         self._holds = config.drift.holds_line and not config.shadow
         self._journal = journal
         self._alarms = alarms
-        self._streaks: dict[str, tuple[int, Result]] = {}
+        self._spells: dict[str, tuple[int, float, str]] = {}  # faults; the last one's time, text
 
     @property
     def held(self) -> bool:
@@ -48,8 +50,8 @@ class Publisher:
 
     def failing(self, camera: str) -> str | None:
         """Why this camera's frames keep going uninspected, if they do."""
-        count, view = self._streaks.get(camera, (0, None))
-        return str(view.fault) if view and count >= _STREAK else None
+        count, _, detail = self._spells.get(camera, _CALM)
+        return detail if count >= _SPELL_FAULTS else None
 
     def publish(self, job: Job) -> None:
         views = tuple(job.views.values())
@@ -76,5 +78,8 @@ class Publisher:
                 self._alarms.set("listener", f"An output failed: {error!r}. Restart the station.")
         self._journal.add(outcome, job.setup)
         for camera, view in job.views.items():
-            count, _ = self._streaks.get(camera, (0, None))
-            self._streaks[camera] = (count + 1 if view.fault else 0), view
+            count, last, _ = self._spells.get(camera, _CALM)
+            if view.fault:
+                self._spells[camera] = count + 1, time.monotonic(), view.fault.detail
+            elif count and time.monotonic() - last > _CALM_SECONDS:
+                del self._spells[camera]

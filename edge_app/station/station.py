@@ -93,7 +93,7 @@ class Station:
         setup, lanes = inspection.setup, inspection.lanes
         counts, latest = self._publisher.tally
         cameras = tuple(
-            Camera(name, lanes[name].capture.connected, fitting.bundle, setup.choices[name])
+            Camera(name, lanes[name].connected, fitting.bundle, setup.choices[name])
             for name, fitting in setup.fittings.items()
         )
         working = inspection.running and not any(map(inspection.is_hung, lanes.values()))

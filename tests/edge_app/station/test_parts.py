@@ -1,0 +1,105 @@
+import threading
+import time
+
+from tests.edge_app.station.rig import running_station, simulator, stand_in, wait_until
+from tests.edge_app.station.scenes import said, save, scratched, sound
+
+
+def two_cameras(folder, top, side):
+    bundle = str(stand_in(folder / "bundle"))
+    return [
+        {"name": "top", "source": top, "bundle": bundle},
+        {"name": "side", "source": side, "bundle": bundle, "profile": "fnr-0.2"},
+    ]
+
+
+def test_each_trigger_gets_one_outcome_in_order_from_a_frame_taken_after_it(tmp_path):
+    triggered_at = {}
+    with running_station(tmp_path, mode="parts", source=simulator(frame_rate=200)) as rig:
+        for number in range(60):
+            time.sleep(0.02 if number % 10 == 0 else 0)  # frames pile up, then triggers do
+            triggered_at[f"P{number}"] = time.monotonic()
+            rig.station.trigger(f"P{number}")
+        wait_until(lambda: len(rig.outcomes) == 60)
+    assert [outcome.part_id for outcome in rig.outcomes] == list(triggered_at)
+    frames = [outcome.views[0].frame for outcome in rig.outcomes]
+    assert all(frame.captured_clock > triggered_at[frame.part_id] for frame in frames)
+    assert len({frame.sequence for frame in frames}) == 60
+
+
+def test_a_part_passes_only_if_every_view_does(tmp_path):
+    top = save(tmp_path / "top", [sound(0), sound(1), sound(2), scratched(3), sound(4), sound(5)])
+    side = save(tmp_path / "side", [sound(0), scratched(1), b"bad", b"bad", scratched(1)])
+    with running_station(tmp_path, mode="parts", cameras=two_cameras(tmp_path, top, side)) as rig:
+        rig.station.set_line_stopped(True, "plc")  # which excuses no repeated picture of a part
+        outcomes = [rig.inspect(part) for part in "abcdef"]
+    assert said(outcomes) == ["PASS", "REJECT", "unreadable", "REJECT", "frozen", "no-camera"]
+    record = rig.station.history.outcome(2)
+    views = {v["camera"]: (v["verdict"], v["profile"], v["evidence"]) for v in record["views"]}
+    assert views == {"top": ("PASS", "fnr-0.05", False), "side": ("REJECT", "fnr-0.2", True)}
+    assert (record["part_id"], record["verdict"]) == ("b", "REJECT")
+
+
+def test_a_view_that_never_comes_fails_the_part_at_the_deadline(tmp_path):
+    (tmp_path / "silent").mkdir()
+    cameras = two_cameras(tmp_path, simulator(defect_rate=0), f"watch:{tmp_path / 'silent'}")
+    with running_station(tmp_path, mode="parts", cameras=cameras, deadline_ms=500) as rig:
+        save(tmp_path / "silent", [sound(0)])  # before the trigger, so of some other part
+        time.sleep(0.1)
+        began = time.monotonic()
+        outcome = rig.inspect("a")
+        assert time.monotonic() - began >= 0.5
+    assert said([outcome]) == ["late"]
+    assert outcome.views[1].fault.detail == "no frame within the deadline of 500 ms"
+
+
+def test_triggers_are_answered_once_while_the_backend_hangs(tmp_path, brake):
+    with running_station(tmp_path, mode="parts", deadline_ms=500) as rig:
+        brake.released.clear()
+        for part in "abc":
+            rig.station.trigger(part)
+        wait_until(lambda: len(rig.outcomes) == 3)
+        brake.released.set()
+        wait_until(lambda: not rig.inspect("later").reason)
+    early = [outcome for outcome in rig.outcomes if outcome.part_id != "later"]
+    assert [outcome.part_id for outcome in early] == list("abc") and said(early) == ["late"] * 3
+
+
+def test_triggers_from_many_threads_are_all_answered_across_a_stop(tmp_path):
+    with running_station(tmp_path, mode="parts") as rig:
+        parts = [f"P{number}" for number in range(200)]
+        threads = [threading.Thread(target=rig.station.trigger, args=(part,)) for part in parts]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    assert sorted(outcome.part_id for outcome in rig.outcomes) == sorted(parts)
+    assert said(rig.outcomes)[-1] == "not-ready"
+    assert sorted(row["part_id"] for row in rig.station.history.results()) == sorted(parts)
+
+
+def test_a_held_line_passes_nothing_until_someone_acknowledges(tmp_path):
+    source = save(tmp_path / "in", [sound(0), scratched(1), sound(2)])
+    settings = {"mode": "parts", "source": source, "drift": {"enabled": False, "on_doubt": "hold"}}
+    with running_station(tmp_path, **settings) as rig:
+        rig.station.raise_doubt("the light has dropped")
+    with running_station(tmp_path, **settings) as rig:
+        state = rig.station.state()
+        assert (state.doubt, state.held, state.ready) == ("the light has dropped", True, False)
+        held = [rig.inspect("a"), rig.inspect("b")]
+        rig.station.acknowledge_doubt("ana")
+        released = rig.inspect("c")
+    assert said([*held, released]) == ["not-ready", "REJECT", "PASS"]
+    assert [row["in_doubt"] for row in rig.station.history.results()] == [1, 1, 0]
+    assert ("acknowledge", "ana") in [(e["kind"], e["actor"]) for e in rig.station.history.events()]
+
+
+def test_shadow_mode_records_verdicts_but_ejects_and_holds_nothing(tmp_path):
+    source = save(tmp_path / "in", [scratched(0), sound(1), *map(sound, range(2, 20))])
+    drift = {"enabled": False, "on_doubt": "hold"}
+    with running_station(tmp_path, mode="parts", source=source, shadow=True, drift=drift) as rig:
+        rig.station.raise_doubt("the light has dropped")
+        outcomes = [rig.inspect("a"), rig.inspect("b")]
+        assert rig.station.state().ready
+    assert said(outcomes) == ["REJECT", "PASS"] and all(outcome.ok for outcome in outcomes)
+    assert rig.station.history.outcome(1)["shadow"]

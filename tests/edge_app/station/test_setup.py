@@ -1,0 +1,146 @@
+"""Profiles and swaps."""
+
+import json
+import shutil
+import threading
+
+import pytest
+
+from edge_app.bundle import Bundle
+from edge_app.errors import LineguardError
+from edge_app.inspector import Inspector
+from edge_app.station import inspection
+from tests.edge_app.station.rig import FRAME_SIZE, running_station, stand_in, wait_until
+from tests.stand_ins import contrast_bundle, set_thresholds
+
+MIXED = {("fnr", 0.1): 0.75, ("escape", 0.05): 0.5, ("fdr", 0.1): 0.875}
+
+
+def other_bundle(path, size=FRAME_SIZE, gain=0.5, thresholds=None):
+    return set_thresholds(contrast_bundle(path, size, gain), thresholds)
+
+
+@pytest.fixture
+def no_commission(monkeypatch):
+    """Spares a process, where commissioning would find nothing to do."""
+    monkeypatch.setattr(inspection, "commission_beside_the_line", lambda *_: None)
+
+
+def test_by_default_only_profiles_that_bound_misses_are_allowed(tmp_path, lineguard):
+    bundle = other_bundle(tmp_path / "mixed", thresholds=MIXED)
+    with running_station(tmp_path, bundle=bundle.path, wait=False):
+        listed = json.loads(lineguard("profile", "list", "--json").out)
+        assert [(p["name"], p["active"]) for p in listed] == [
+            ("escape-0.05", True),
+            ("fnr-0.1", False),
+        ]
+        assert "not allowed" in lineguard("profile", "use", "fdr-0.1", fails=True).err
+    with running_station(tmp_path, bundle=bundle.path, allowed_profiles=["fdr-0.1"], wait=False):
+        assert lineguard("profile", "list").out.startswith("* fdr-0.1\n    A stand-in")
+
+
+@pytest.mark.parametrize(
+    ("thresholds", "settings", "message"),
+    [
+        ({("fdr", 0.1): 0.5}, {}, "No profile that bounds misses"),
+        (MIXED, {"profile": "fdr-0.1"}, "add it to allowed_profiles"),
+        (MIXED, {"profile": "fnr-0.3"}, "has no profile 'fnr-0.3'"),
+        (MIXED, {"allowed_profiles": ["fnr-0.1", "fnr-0.3"]}, "has no profile 'fnr-0.3'"),
+    ],
+)
+def test_a_profile_that_cannot_be_used_stops_the_start(tmp_path, thresholds, settings, message):
+    bundle = other_bundle(tmp_path / "b", thresholds=thresholds)
+    with (
+        pytest.raises(LineguardError, match=message),
+        running_station(tmp_path, bundle=bundle.path, **settings),
+    ):
+        pass
+
+
+def test_a_switch_holds_within_a_frame_and_until_the_config_is_edited(tmp_path, lineguard):
+    with running_station(tmp_path, profile="fnr-0.1") as rig:
+        assert rig.next_outcomes()[0].profile == "fnr-0.1"
+        lineguard("profile", "use", "FNR-0.2")
+        assert rig.next_outcomes(2)[1].views[0].profile.name == "fnr-0.2"
+    (switch,) = [event for event in rig.station.history.events() if event["kind"] == "profile"]
+    assert switch["detail"] == "fnr-0.1 -> fnr-0.2" and switch["actor"].startswith("cli:")
+    for configured, active in [("fnr-0.1", "fnr-0.2"), ("fnr-0.05",) * 2, ("fnr-0.1",) * 2]:
+        with running_station(tmp_path, profile=configured, wait=False) as rig:
+            assert rig.station.state().active_profile == active
+
+
+def test_a_swap_loses_no_frame_and_outlasts_a_restart(tmp_path, lineguard, monkeypatch):
+    threads = {}
+
+    def watch(method):
+        original = getattr(Inspector, method)
+
+        def watched(inspector, *arguments):
+            threads.setdefault(inspector, []).append((method, threading.current_thread()))
+            return original(inspector, *arguments)
+
+        monkeypatch.setattr(Inspector, method, watched)
+
+    for method in ("__init__", "infer", "close"):
+        watch(method)
+    new = other_bundle(tmp_path / "new")
+    with running_station(tmp_path) as rig:
+        old = rig.next_outcomes()[0].views[0].profile.model_hash
+        assert str(new.path) in lineguard("station", "swap", new.path).out
+        rig.next_outcomes(2)
+        views = [outcome.views[0] for outcome in rig.outcomes]
+    assert [view.frame.sequence for view in views] == list(range(len(views)))
+    assert not any(view.fault for view in views)
+    models = [view.profile.model_hash for view in views]
+    assert models == sorted(models, key=[old, new.model_hash].index) and models[-1] != old
+    assert [len({thread for _, thread in calls}) for calls in threads.values()] == [1, 1]
+    assert [calls[-1][0] for calls in threads.values()] == ["close", "close"]
+
+    with running_station(tmp_path, wait=False) as rig:
+        assert rig.station.state().cameras[0].bundle.model_hash == new.model_hash
+    shutil.rmtree(new.path)
+    assert "is gone" in lineguard("run", tmp_path / "station.yaml", fails=True).err
+
+
+def test_a_recalibration_counts_only_once_it_is_swapped_in(tmp_path, no_commission):
+    with running_station(tmp_path, mode="parts") as rig:
+        set_thresholds(Bundle.open(tmp_path / "bundle"), {("fnr", 0.05): 0.25})
+        assert rig.inspect("a").views[0].profile.threshold == 0.5
+        rig.station.swap("ana")
+        assert rig.inspect("b").views[0].profile.threshold == 0.25
+        assert rig.station.state().allowed_profiles == ("fnr-0.05",)
+
+
+def test_a_bad_bundle_leaves_the_old_one_running(tmp_path, no_commission):
+    damaged = other_bundle(tmp_path / "damaged")
+    (damaged.path / "graphs/fp32.onnx").write_bytes(b"cut short")
+    no_graph = set_thresholds(Bundle.create(tmp_path / "junk", damaged.model, {"fp32": b"junk"}))
+    bad = {
+        "not a bundle": tmp_path / "nowhere",
+        "damaged": damaged.path,
+        "junk": no_graph.path,
+        "not 64×64": other_bundle(tmp_path / "small", (64, 64)).path,
+        "NaN": other_bundle(tmp_path / "nan", gain=float("nan")).path,
+        "no profile 'fnr-0.05'": other_bundle(tmp_path / "mixed", thresholds=MIXED).path,
+    }
+    with running_station(tmp_path) as rig:
+        rig.next_outcomes()
+        threads = threading.active_count()
+        for message, path in bad.items():
+            with pytest.raises(LineguardError, match=f"(?s)Nothing was swapped.*{message}"):
+                rig.station.swap("ana", path)
+        rig.next_outcomes(2)
+        wait_until(lambda: threading.active_count() <= threads)
+        assert not any(outcome.reason for outcome in rig.outcomes)
+    assert len({outcome.views[0].profile.revision for outcome in rig.outcomes}) == 1
+    assert [e["kind"] for e in rig.station.history.events()].count("swap-refused") == len(bad)
+
+
+def test_a_failed_commissioning_is_passed_on(tmp_path, lineguard):
+    uncalibrated = contrast_bundle(tmp_path / "raw", FRAME_SIZE)
+    bundle = str(stand_in(tmp_path / "bundle"))
+    cameras = [{"name": name, "source": "simulator", "bundle": bundle} for name in ("a", "b")]
+    with running_station(tmp_path, mode="parts", cameras=cameras, wait=False):
+        assert "--camera: a, b" in lineguard("station", "swap", uncalibrated.path, fails=True).err
+        refusal = lineguard("station", "swap", uncalibrated.path, "--camera", "B", fails=True).err
+    assert "Nothing was swapped" in refusal and "lineguard calibrate" in refusal
