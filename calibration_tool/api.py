@@ -1,7 +1,8 @@
 """Calibrate score maps from any model, with no bundle. docs/calibration.md has an example."""
 
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from itertools import count, zip_longest
 from typing import Any
 
@@ -10,6 +11,8 @@ from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
 from calibration_tool.method.counts import FrameCounts, count_frame
+from calibration_tool.method.grid import GRIDS
+from calibration_tool.method.losses import Units
 from calibration_tool.method.measures import at_threshold, measured_price
 from calibration_tool.method.selection import Refusal, choose
 from edge_app.documents import explain
@@ -29,7 +32,12 @@ class Guarantee:
     goal: Goal
     threshold: float
     units: int
-    price: Price  # measured on the calibration set itself
+    _frames: Callable[[], Units] = field(repr=False, compare=False)
+
+    @cached_property
+    def price(self) -> Price:
+        """Measured on the calibration set itself."""
+        return measured_price(self._frames(), held_out=False)
 
     @property
     def lambda_hat(self) -> float:
@@ -54,6 +62,7 @@ class Calibrator:
             place only if no two frames show the same part.
         min_area: The smallest connected flagged region that rejects a frame, in pixels.
         ignore: A mask value whose pixels count as neither sound nor defective.
+        grid: `paper` for thresholds in steps of 0.01.
     """
 
     def __init__(
@@ -65,6 +74,7 @@ class Calibrator:
         independent_images: bool = False,
         min_area: int = 1,
         ignore: int | None = None,
+        grid: Grid | str = Grid.LOGIT,
     ) -> None:
         if (groups is None) != independent_images:
             raise LineguardError(
@@ -73,7 +83,7 @@ class Calibrator:
             )
         if min_area < 1 or ignore == 0:
             raise LineguardError("`min_area` must be at least 1, and `ignore` cannot be 0.")
-        self._min_area = min_area
+        self._min_area, self._grid = min_area, Grid(grid)
         self._units: dict[Hashable, list[FrameCounts]] = {}
         columns = [scores, masks] if groups is None else [scores, masks, groups]
         for place, row in zip(count(), zip_longest(*columns, fillvalue=_ENDED)):
@@ -81,7 +91,7 @@ class Calibrator:
                 raise LineguardError("`scores`, `masks` and `groups` differ in length.")
             values = _score_map(row[0], f"Score map {place}")
             labels = _labels(row[1], values.shape, f"Mask {place}")
-            frame = count_frame(values, labels, min_area=min_area, ignore=ignore)
+            frame = count_frame(values, labels, GRIDS[self._grid], min_area, ignore)
             self._units.setdefault(_group(row[2], place) if row[2:] else place, []).append(frame)
 
     def calibrate(
@@ -91,7 +101,6 @@ class Calibrator:
         *,
         confidence: float | None = None,
         per_class: Mapping[int, str] | None = None,
-        grid: Grid | str = Grid.LOGIT,
     ) -> Guarantee:
         """Raises Refusal where the data or the model cannot support α.
 
@@ -101,7 +110,6 @@ class Calibrator:
             confidence: The probability that the risk is within α. Without it, α bounds the
                 average over calibration sets.
             per_class: Every class's mask value and name, to bound the risk for each of them.
-            grid: `paper` for thresholds in steps of 0.01.
         """
         try:
             goal = Goal.model_validate(
@@ -111,7 +119,7 @@ class Calibrator:
                     "confidence": confidence,
                     "per_class": per_class is not None,
                     "min_area": self._min_area,
-                    "grid": grid,
+                    "grid": self._grid,
                 }
             )
         except ValidationError as error:
@@ -120,9 +128,9 @@ class Calibrator:
             present = {c for unit in self._units.values() for f in unit for c in f.defects}
             if missing := sorted(present - per_class.keys()):
                 raise LineguardError(f"`per_class` does not name the mask values {missing}.")
-        choice = choose(self._units, goal, per_class or {})
-        price = measured_price(at_threshold(self._units, choice.threshold), held_out=False)
-        return Guarantee(goal, choice.threshold, choice.units, price)
+        choice = choose(self._units, goal, per_class or {}, GRIDS[self._grid])
+        frames = partial(at_threshold, self._units, choice.threshold, GRIDS[self._grid])
+        return Guarantee(goal, choice.threshold, choice.units, frames)
 
 
 def _score_map(scores: ArrayLike, name: str) -> np.ndarray:

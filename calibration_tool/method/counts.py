@@ -42,11 +42,12 @@ def count_frame(
 ) -> FrameCounts:
     """Count a float32 score map against labels (0 is sound), at ascending float32 thresholds."""
     flagged = _at_or_above(scores, thresholds)
-    marked = labels != 0
-    marked_scores, marked_labels = scores[marked], labels[marked]
+    marked = np.flatnonzero(labels.astype(bool, copy=False))
+    marked_scores, marked_labels = scores.take(marked), labels.take(marked)
     defects, caught, ignored = {}, {}, None
-    for label in _distinct(marked_labels):
-        own = marked_scores[marked_labels == label]
+    present = _distinct(marked_labels)
+    for label in present:
+        own = marked_scores if len(present) == 1 else marked_scores[marked_labels == label]
         if label == ignore:
             ignored = _at_or_above(own, thresholds)
         else:

@@ -15,12 +15,12 @@ GRIDS = {
     Grid.LOGIT: _with_ends(1 / (1 + np.exp(-np.linspace(-14, 14, 2101)))),
     Grid.PAPER: _with_ends(np.arange(1, 101) / 100),
 }
-THRESHOLDS = np.unique(np.concatenate(list(GRIDS.values())))  # frames are counted at all of these
+THRESHOLDS = np.unique(np.concatenate(list(GRIDS.values())))  # for counts that serve any grid
 
 
-def column_of(threshold: float | np.ndarray) -> np.ndarray:
-    """Where a point of a grid lies in THRESHOLDS."""
-    return np.searchsorted(THRESHOLDS, np.asarray(threshold, np.float32))
+def column_of(threshold: float | np.ndarray, counted_at: np.ndarray = THRESHOLDS) -> np.ndarray:
+    """Where a point of a grid lies among the thresholds that frames were counted at."""
+    return np.searchsorted(counted_at, np.asarray(threshold, np.float32))
 
 
 def from_safe_end(grid: Grid, risk: Risk) -> np.ndarray:

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from calibration_tool.method.bounds import interval
-from calibration_tool.method.grid import column_of
+from calibration_tool.method.grid import THRESHOLDS, column_of
 from calibration_tool.method.losses import (
     FrameValue,
     Units,
@@ -18,9 +18,9 @@ from calibration_tool.method.losses import (
 from edge_app.profiles import Estimate, Price, Risk
 
 
-def at_threshold(units: Units, threshold: float) -> Units:
-    """Frames that were counted at THRESHOLDS, at just one of them."""
-    column = int(column_of(threshold))
+def at_threshold(units: Units, threshold: float, counted_at: np.ndarray = THRESHOLDS) -> Units:
+    """The frames at just one of the thresholds that they were counted at."""
+    column = int(column_of(threshold, counted_at))
     one = slice(column, column + 1)
     return {name: [frame.at(one) for frame in frames] for name, frames in units.items()}
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from calibration_tool.method.bounds import MAX_UNITS, Strength
 from calibration_tool.method.counts import FrameCounts
-from calibration_tool.method.grid import column_of, from_safe_end
+from calibration_tool.method.grid import THRESHOLDS, column_of, from_safe_end
 from calibration_tool.method.losses import Units, frame_loss, one_frame_each, unit_means
 from edge_app.errors import LineguardError
 from edge_app.profiles import Goal, Grid, Risk
@@ -30,9 +30,16 @@ class LossTable:
     losses: np.ndarray
 
     @classmethod
-    def of(cls, units: Units, risk: Risk, grid: Grid, label: int | None = None) -> "LossTable":
+    def of(
+        cls,
+        units: Units,
+        risk: Risk,
+        grid: Grid,
+        label: int | None = None,
+        counted_at: np.ndarray = THRESHOLDS,
+    ) -> "LossTable":
         thresholds = from_safe_end(grid, risk)[:-1]  # the far end is trivial too
-        columns = column_of(thresholds)
+        columns = column_of(thresholds, counted_at)
 
         def loss(frame: FrameCounts) -> np.ndarray | None:
             everywhere = frame_loss(frame, risk, label)
@@ -62,8 +69,10 @@ class Choice:
     class_units: dict[str, int]  # for a per-class goal
 
 
-def choose(units: Units, goal: Goal, classes: Mapping[int, str]) -> Choice:
-    """Calibrate one goal on frames counted at THRESHOLDS with its `min_area`. Raises Refusal."""
+def choose(
+    units: Units, goal: Goal, classes: Mapping[int, str], counted_at: np.ndarray = THRESHOLDS
+) -> Choice:
+    """Calibrate one goal on frames that were counted with its `min_area`. Raises Refusal."""
     wanted: Mapping[int, str] | dict[None, str] = classes if goal.per_class else {None: ""}
     if not wanted:
         raise Refusal(f"{goal.name} is refused. The labels have no classes.")
@@ -71,7 +80,7 @@ def choose(units: Units, goal: Goal, classes: Mapping[int, str]) -> Choice:
     trivial = "flagging the whole frame" if goal.risk.bounds_misses else "flagging nothing"
     thresholds, reasons, counted, class_units = [], [], set(), {}
     for label, name in wanted.items():
-        table = LossTable.of(units, goal.risk, goal.grid, label)
+        table = LossTable.of(units, goal.risk, goal.grid, label, counted_at)
         counted.update(table.names)
         class_units[name] = len(table.names)
         found = last_valid(strength.steps(table.losses, goal.alpha), table.floor, goal.alpha)
@@ -80,8 +89,9 @@ def choose(units: Units, goal: Goal, classes: Mapping[int, str]) -> Choice:
             reasons.append(f"Class '{name}': {reason}" if goal.per_class else reason)
         else:
             thresholds.append(float(table.thresholds[found]))
+        del table  # or two of them would be in memory at once
     frames = [frame for unit in units.values() for frame in unit]
-    if not reasons and is_trivial(frames, goal.risk, int(column_of(min(thresholds)))):
+    if not reasons and is_trivial(frames, goal.risk, int(column_of(min(thresholds), counted_at))):
         reasons.append(
             f"The model is the limit: on these parts, only {trivial} meets this α. "
             "Train a better model (`lineguard train`), or choose a higher α."

@@ -42,8 +42,8 @@ def test_it_agrees_with_mapie():
 
     scores, masks = maps(40)
     scores, alphas = scores.astype(np.float32), [0.05, 0.1, 0.2, 0.5]
-    ours = Calibrator(scores, masks, independent_images=True)
-    found = [ours.calibrate("fnr", alpha, grid="paper").threshold for alpha in alphas]
+    ours = Calibrator(scores, masks, independent_images=True, grid="paper")
+    found = [ours.calibrate("fnr", alpha).threshold for alpha in alphas]
     assert found == mapie_thresholds(scores, masks, alphas)
 
 

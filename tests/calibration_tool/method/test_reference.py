@@ -85,7 +85,7 @@ def reference(seed, risk, alpha, grid, min_area=1, label=None, grouped=True, val
     return best
 
 
-def calibrator(seed, min_area=1, grouped=True):
+def calibrator(seed, min_area=1, grouped=True, grid=Grid.PAPER):
     scores, masks, groups = zip(*sample(seed), strict=True)
     return Calibrator(
         scores,
@@ -94,6 +94,7 @@ def calibrator(seed, min_area=1, grouped=True):
         independent_images=not grouped,
         min_area=min_area,
         ignore=IGNORED,
+        grid=grid,
     )
 
 
@@ -103,16 +104,16 @@ def calibrator(seed, min_area=1, grouped=True):
 )
 @pytest.mark.parametrize(("seed", "grid"), [(0, Grid.LOGIT), (1, Grid.PAPER)])
 def test_the_threshold_equals_the_reference(risk, min_area, seed, grid):
-    counted = calibrator(seed, min_area)
+    counted = calibrator(seed, min_area, grid=grid)
     for alpha in ALPHAS[1:] if grid is Grid.PAPER else ALPHAS:
-        found = counted.calibrate(risk, float(alpha), grid=grid)
+        found = counted.calibrate(risk, float(alpha))
         assert found.threshold == reference(seed, risk, alpha, grid, min_area), alpha
 
 
 @pytest.mark.parametrize("risk", ["fnr", "escape"])
 def test_per_class_takes_the_largest_lambda(risk):
     each = [reference(1, risk, "0.3", Grid.PAPER, 3, label) for label in CLASSES]
-    found = calibrator(1, 3).calibrate(risk, 0.3, per_class=CLASSES, grid="paper")
+    found = calibrator(1, 3).calibrate(risk, 0.3, per_class=CLASSES)
     assert found.threshold == min(each)
     assert risk == "escape" or each[0] != each[1]
 
@@ -129,7 +130,7 @@ def test_single_frames_get_the_binomial_bound_with_the_chance_of_failure_shared_
 
     each = [reference(1, "escape", None, Grid.PAPER, 3, c, False, valid) for c in CLASSES]
     found = calibrator(1, 3, grouped=False).calibrate(
-        "escape", 0.3, confidence=0.9, per_class=CLASSES, grid="paper"
+        "escape", 0.3, confidence=0.9, per_class=CLASSES
     )
     assert found.threshold == min(each)
 
@@ -140,5 +141,5 @@ def test_groups_get_the_betting_bound(risk):
         order = np.random.RandomState(0).permutation(len(losses))
         return peak_wealth([float(losses[place]) for place in order], 0.4, 0.1) > 10
 
-    found = calibrator(1, 3).calibrate(risk, 0.4, confidence=0.9, grid="paper")
+    found = calibrator(1, 3).calibrate(risk, 0.4, confidence=0.9)
     assert found.threshold == reference(1, risk, None, Grid.PAPER, 3, valid=valid)
