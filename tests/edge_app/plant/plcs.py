@@ -7,11 +7,14 @@ import getpass
 import json
 import re
 import shutil
+import signal
 import socket
 import subprocess
+import threading
 from collections import deque
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from asyncua import ua
@@ -217,7 +220,7 @@ def line(interface, folder, mode="parts", settings=(), **config):
     config.setdefault("source", simulator(frame_rate=200, defect_rate=0.3))
     with ExitStack() as stack:
         broker = stack.enter_context(closing(Broker(folder))) if interface == "mqtt" else None
-        port = broker.port if broker else free_port()
+        port = broker.port if broker else dict(settings).get("port") or free_port()
         plc, own = {
             "modbus": (ModbusPlc, {"controllers": [HOST]}),
             "opcua": (OpcUaPlc, {"controllers": ["plc"], "users": {"plc": PASSWORD}}),
@@ -252,3 +255,45 @@ def carry_parts(rig, count, ahead=8):
         (number, f"pièce-{number}") for number in range(1, count + 1)
     ]
     return results
+
+
+def certificate(folder, name):
+    """Run the manual's own command, for this machine's loopback address."""
+    command = re.search(r"^openssl req.*?clientAuth\"", MANUAL, re.MULTILINE | re.DOTALL)[0]
+    command = command.replace("opcua.", f"{name}.").replace("192.168.10.5", HOST)
+    subprocess.run(command, shell=True, cwd=folder, check=True, capture_output=True)
+    return folder / f"{name}.pem", folder / f"{name}.key"
+
+
+@contextmanager
+def stalled_modbus_client(port):
+    """It asks and asks, and never reads an answer."""
+    with socket.socket() as client:
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+        client.connect((HOST, port))
+        client.setblocking(False)
+        client.send(bytes.fromhex("0001 0000 0006 01 03 0000 007d") * 50_000)
+        yield
+
+
+@contextmanager
+def stalled_opcua_client(port):
+    """It subscribes to every signal, and then its own loop freezes."""
+    with closing(OpcUaPlc(port)) as plc:
+        handler = SimpleNamespace(datachange_notification=lambda *_: None)
+        plc.client.create_subscription(10, handler).subscribe_data_change(list(plc.nodes.values()))
+        thaw = threading.Event()
+        plc.client.tloop.loop.call_soon_threadsafe(thaw.wait)
+        try:
+            yield
+        finally:
+            thaw.set()
+
+
+@contextmanager
+def stalled_broker(broker):
+    broker.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        broker.process.send_signal(signal.SIGCONT)
