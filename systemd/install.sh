@@ -71,7 +71,7 @@ umask 022
 "$python" -m venv ${system_opencv:+--system-site-packages} "$program"
 # The system's OpenCV was built against the system's NumPy.
 numpy=${system_opencv:+$("$python" -c 'import numpy as n; print(f"numpy<{int(n.__version__[0]) + 1}")')}
-PATH=$PATH:/usr/local/cuda/bin "$program/bin/pip" install "${checkout}[$extras]" $numpy
+PATH=$PATH:/usr/local/cuda/bin "$program/bin/pip" install "${checkout}[$extras]" ${numpy:+"$numpy"}
 [ -z "$system_opencv" ] || "$program/bin/pip" uninstall --yes opencv-python-headless
 cp -R "$checkout/docs" "$program/"
 install -D -m 755 "$checkout/systemd/lineguard.sh" "$root/usr/local/bin/lineguard"

@@ -42,7 +42,7 @@ def complete_pipeline(settings: SourceSettings) -> str:
             source += " " + exposure.format(us=us, ns=round(us * 1000))
         if settings.gain is not None:
             source += " " + gain.format(gain=settings.gain)
-    pipeline = source + link + rest
+    pipeline = re.sub(r"\s*!\s*appsink\s*$", "", source + link + rest)  # its queue has no limit
     return pipeline if re.search(r"!\s*appsink\b", pipeline) else f"{pipeline} ! {_SINK}"
 
 

@@ -32,7 +32,7 @@ def read_camera(
     gaps, clocks = Gaps(period, fixed=period is not None), ClockMap()
     started = False
     well_at = previous_clock = math.inf
-    previous_stamp = -math.inf
+    previous_stamp = math.inf
     if not settings.free_running:
         yield None  # connected, though no frame may come for a long time
     while True:

@@ -61,7 +61,7 @@ _APPLIES_TO = {
 
 class SimulatorSettings(Document):
     seed: NonNegativeInt = 0
-    defect_rate: float = Field(0.2, ge=0, le=1)
+    defect_rate: float = Field(default=0.2, ge=0, le=1)
     light: NonNegativeFloat = 1.0
     defocus: NonNegativeFloat = 0.0
 

@@ -47,6 +47,8 @@ def serve(channel: Channel) -> None:
         channel.send(StopIteration())
     except LineguardError as error:
         channel.send(error)
+    except (cv2.error, MemoryError) as error:
+        channel.send(LineguardError(f"Reading {settings} failed: {str(error).strip()}"))
     while True:  # leaving with messages unread would discard those that the parent has yet to read
         channel.receive()
 

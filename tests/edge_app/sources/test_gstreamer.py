@@ -45,7 +45,8 @@ class TestRealPipelines:
     def test_frames_that_the_pipeline_drops_are_counted(self):
         lossy = SNOW.format("video/x-raw,format=GRAY8") + " ! videorate drop-only=true max-rate=20"
         with Capture({"address": lossy, "frame_rate": 25}) as capture:
-            frames = read_until(capture, good)[-1:]
+            frames = [capture.read(PATIENCE)]
+            assert good(frames[0])
             last = frames[0].sequence + 40
             frames += read_until(capture, lambda frame: frame.sequence >= last and good(frame))
         assert Reason.DROPPED in {frame.fault.reason for frame in frames if frame.fault}
@@ -82,7 +83,8 @@ def test_exposure_and_gain_go_into_the_pipeline():
         return complete_pipeline(SourceSettings(address=address, exposure_us=500, gain=2))
 
     assert completed("aravissrc camera-name=a ! appsink") == (
-        "aravissrc camera-name=a exposure-auto=off exposure=500 gain-auto=off gain=2 ! appsink"
+        "aravissrc camera-name=a exposure-auto=off exposure=500 gain-auto=off gain=2 "
+        "! appsink sync=false max-buffers=2"
     )
     assert 'exposuretimerange="500000 500000" gainrange="2 2"' in completed("nvarguscamerasrc ! a")
     with pytest.raises(LineguardError, match="properties of v4l2src"):
