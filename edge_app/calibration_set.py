@@ -3,13 +3,13 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field, ValidationError
 
 from edge_app.bundle import Bundle
-from edge_app.documents import Document, explain
+from edge_app.documents import Document, Format1, explain
 from edge_app.errors import LineguardError, NotInspected
 from edge_app.images import image_hash, read_image
 
@@ -30,7 +30,7 @@ class StoredFrame(Document):
 
 
 class SetIndex(Document):
-    format: Literal[1] = 1
+    format: Format1 = 1
     classes: tuple[str, ...]
     independent_images: bool  # the user said so, in place of giving groups
     boxes: bool  # the labels are boxes, not outlines
@@ -62,10 +62,7 @@ class CalibrationSet:
         try:
             return cls(path, SetIndex.model_validate_json(content))
         except ValidationError as error:
-            raise LineguardError(
-                f"The calibration set {path} was made by a newer lineguard ({explain(error)}). "
-                "Upgrade this one."
-            ) from error
+            raise LineguardError(f"{path / INDEX}: {explain(error)}") from error
 
     @property
     def name(self) -> str:

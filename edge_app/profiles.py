@@ -3,14 +3,13 @@
 import platform
 from datetime import datetime
 from enum import Enum
-from typing import Any, Literal
 
 import numpy as np
-from pydantic import Field, PositiveInt, field_validator, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from edge_app.backends import Runtime, all_backends, fastest_runtime
 from edge_app.bundle import Bundle
-from edge_app.documents import Document, read_document
+from edge_app.documents import Document, Format1, read_document
 from edge_app.errors import LineguardError
 
 PROFILES = "profiles.yaml"
@@ -125,7 +124,7 @@ class Refused(Document):
 class ProfileBook(Document):
     """All of a bundle's current profiles. One file, so that they are replaced all at once."""
 
-    format: Literal[1] = 1
+    format: Format1 = 1
     edition: int = 0  # history/<edition>.yaml is a copy
     previous: int | None = None  # the edition that a rollback restores
     model_hash: str | None = None
@@ -133,13 +132,6 @@ class ProfileBook(Document):
     goals: tuple[Goal, ...] = ()  # what `lineguard commission` calibrates on each runtime
     profiles: tuple[Profile, ...] = ()
     refused: tuple[Refused, ...] = ()
-
-    @field_validator("format", mode="before")
-    @classmethod
-    def _known_format(cls, version: Any) -> Any:
-        if isinstance(version, int) and version > 1:
-            raise ValueError("the profiles were made by a newer lineguard: upgrade this one")
-        return version
 
     @model_validator(mode="after")
     def _not_mixed(self) -> "ProfileBook":

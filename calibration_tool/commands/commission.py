@@ -1,11 +1,23 @@
+import sys
+
 from calibration_tool.calibration import commission_bundle
 from calibration_tool.commands.outcome import show
 from edge_app.bundle import Bundle
 from edge_app.commands.options import BackendOption, BundleArgument, PrecisionOption
+from edge_app.drift.store import cached_looks
+from edge_app.errors import LineguardError
 
 
 def commission(
     bundle: BundleArgument, backend: BackendOption = None, precision: PrecisionOption = None
 ) -> None:
     """On the device: build the engine, check it, repeat the calibrations and time it."""
-    show(commission_bundle(Bundle.open(bundle), backend, precision), bundle)
+    opened = Bundle.open(bundle)
+    done = commission_bundle(opened, backend, precision)
+    if done.profiles:
+        # Left to the station, this would be slow, and the line would be unwatched meanwhile.
+        try:
+            cached_looks(opened, next(iter(done.profiles.values())))
+        except LineguardError as error:
+            print(f"Warning: the drift monitor has no reference. {error}", file=sys.stderr)
+    show(done, bundle)

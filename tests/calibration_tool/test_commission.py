@@ -63,7 +63,7 @@ def thresholds(bundle, backend="accelerator"):
     return {p.name: p.threshold for p in book.profiles if p.runtime.backend == backend}
 
 
-def test_the_device_gets_its_own_thresholds_once(lineguard, shipped, device):
+def test_the_device_gets_its_own_thresholds_once(lineguard, shipped, device, own_cache):
     workstation = thresholds(shipped, "onnxruntime")
     out = lineguard("commission", shipped.path).out
     for step in (
@@ -77,6 +77,7 @@ def test_the_device_gets_its_own_thresholds_once(lineguard, shipped, device):
     assert all(thresholds(shipped)[name] < workstation[name] for name in workstation)
     with Inspector.open(shipped.path) as inspector:
         assert inspector.profile("fnr-0.1").runtime.backend == "accelerator"
+    assert any((own_cache / "drift").iterdir())
     device.loads, written = 0, (shipped.path / PROFILES).stat().st_mtime_ns
     assert "All is current" in lineguard("commission", shipped.path).out
     assert (device.loads, (shipped.path / PROFILES).stat().st_mtime_ns) == (0, written)
