@@ -18,7 +18,13 @@ from pathlib import Path
 
 import typer
 
-from benchmarks.station_setup import simulated_source, wait_until, write_config
+from benchmarks.station_setup import (
+    FNR_GOALS,
+    calibrated_copy,
+    simulated_source,
+    wait_until,
+    write_config,
+)
 from edge_app.station.config import read_config
 from edge_app.station.records.history import History
 from edge_app.station.state import Outcome
@@ -87,6 +93,7 @@ def _is_whole(file: Path) -> bool:
 
 def main(bundle: Path, kills: int = 100, seed: int = 0) -> None:
     with tempfile.TemporaryDirectory() as folder:
+        bundle = calibrated_copy(bundle, Path(folder, "bundle"), FNR_GOALS)
         print(json.dumps(measure(bundle, Path(folder), kills, seed), indent=2))
 
 

@@ -1,8 +1,8 @@
 """A long run with profile switches and bundle swaps, checked frame by frame afterwards.
 
-    python -m benchmarks.station_soak BUNDLE OTHER_BUNDLE --frames 100000
+    python -m benchmarks.station_soak BUNDLE --frames 100000
 
-The bundles need the same frame size and the same profile names. The station is a real
+It swaps between two copies, calibrated on different frames. The station is a real
 `lineguard run`, controlled through its socket. Each record is compared with what its frame gives,
 worked out again here, under the model and the revision that the record names.
 """
@@ -22,7 +22,13 @@ from typing import Any
 import psutil
 import typer
 
-from benchmarks.station_setup import frame_size, wait_until, write_config
+from benchmarks.station_setup import (
+    FNR_GOALS,
+    calibrated_copy,
+    frame_size,
+    wait_until,
+    write_config,
+)
 from edge_app.demo.strip import SimulatedStrip
 from edge_app.errors import LineguardError
 from edge_app.images import encode_png, read_image
@@ -139,7 +145,7 @@ def _check(history: History, bundles: list[Path], pictures: Path) -> dict[str, A
 
 
 def main(
-    bundles: list[Path],
+    bundle: Path,
     frames: int = 100_000,
     switches: int = 1000,
     swaps: int = 20,
@@ -147,6 +153,9 @@ def main(
 ) -> None:
     """With --fps, frames come at that pace, as a camera's would, and can be lost."""
     with tempfile.TemporaryDirectory() as folder:
+        bundles = [
+            calibrated_copy(bundle, Path(folder, f"bundle-{i}"), FNR_GOALS, i) for i in (1, 2)
+        ]
         source = {"frame_rate": fps or None}
         found = measure(bundles, Path(folder), frames, switches, swaps, source=source)
     print(json.dumps(found, indent=2))

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +22,14 @@ import numpy as np
 import psutil
 import typer
 
-from benchmarks.station_setup import frame_size, write_config
+from benchmarks.station_setup import calibrated_copy, frame_size, write_config
 from edge_app.demo.strip import SimulatedStrip
+from edge_app.drift.store import load_reference
 from edge_app.inspector import Inspector
+from edge_app.profiles import Goal, Risk
 from edge_app.station.records.history import History
 
+_GOAL = Goal(risk=Risk.FALSE_REJECT, alpha=0.02)  # so that any model passes most sound frames
 _PICTURES = 100
 _WARM_UP = 1.0  # seconds, left out of each run
 
@@ -56,7 +60,8 @@ def run_station(bundle: Path, folder: Path, source: dict[str, Any]) -> dict[str,
     """All figures come from the station's own records."""
     history, peak = History(folder / "data"), 0
     before = history.accounted()
-    command = [sys.executable, "-m", "edge_app", "run", write_config(folder, bundle, source)]
+    config = write_config(folder, bundle, source, allowed_profiles=[_GOAL.name])
+    command = [sys.executable, "-m", "edge_app", "run", config]
     began = time.time()
     with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while process.poll() is None:
@@ -85,8 +90,11 @@ def run_station(bundle: Path, folder: Path, source: dict[str, Any]) -> dict[str,
 
 def main(bundle: Path, defective: float = 0.02, rounds: int = 4, seconds: float = 3) -> None:
     """Bare and whole take turns, and each round's ratio is against the bare runs on both sides."""
-    with tempfile.TemporaryDirectory() as name, Inspector.open(bundle) as inspector:
+    with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
         folder = Path(name)
+        bundle = calibrated_copy(bundle, folder / "bundle", [_GOAL])
+        inspector = stack.enter_context(Inspector.open(bundle))
+        load_reference(inspector.bundle, inspector.profile(_GOAL.name))  # warms the drift cache
         frames = write_frames(folder / "frames", frame_size(bundle), defective)
         source = {"address": "frames", "loop": True}
         bare, whole = [bare_rate(inspector, frames, seconds)], []
@@ -101,7 +109,7 @@ def main(bundle: Path, defective: float = 0.02, rounds: int = 4, seconds: float 
         loaded = run_station(bundle, folder, paced)
     report = {
         "runtime": str(inspector.runtime),
-        "frame_size": frame_size(bundle),
+        "frame_size": frames[0].shape[::-1],
         "bare_fps": round(statistics.median(bare), 1),
         "station_fps": round(middle["fps"], 1),
         "share_of_bare": round(statistics.median(ratios), 3),

@@ -42,7 +42,7 @@ class Lane:
         self._camera = capture.camera
         self._ledger = ledger
         self._job_for = job_for
-        self._previous: np.ndarray | None = None
+        self._previous = b"", np.empty(0)
         self._durations = deque([0.0], maxlen=3)
 
     @property
@@ -112,11 +112,9 @@ class Lane:
 
     def _repeats(self, pixels: np.ndarray) -> bool:
         """A sensor's noise makes each frame differ. A codec can remove it from a still scene."""
-        previous, self._previous = self._previous, pixels
-        if previous is None:
-            return False
-        row = slice(len(pixels) // 2, len(pixels) // 2 + 1)
-        return np.array_equal(pixels[row], previous[row]) and np.array_equal(pixels, previous)
+        row = pixels[len(pixels) // 2].tobytes()  # which settles nearly every frame
+        (last_row, last), self._previous = self._previous, (row, pixels)
+        return row == last_row and np.array_equal(pixels, last)
 
 
 def _inspect(inspector: Inspector, frame: Frame, profile: Profile, frozen: bool) -> Result:
