@@ -23,9 +23,11 @@ class Child:
         self.last_words = ""
         environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
         environment.pop("NOTIFY_SOCKET", None)
-        # The address goes over the channel: any user can read a command line.
+        # A process group of its own leaves Ctrl-C to the parent; a session of its own would also
+        # lose the parent's priority. The address goes by the channel: anyone can read this line.
         start = (
-            f"import sys; sys.path[:] = {sys.path!r}; import {__package__}.worker as w; w.main()"
+            f"import os, sys; os.setpgid(0, 0); sys.path[:] = {sys.path!r}; "
+            f"from {__package__}.worker import main; main()"
         )
         try:
             self.process = subprocess.Popen(
@@ -36,7 +38,6 @@ class Child:
                 pass_fds=descriptors,
                 env=environment,
                 errors="replace",
-                start_new_session=True,  # Ctrl-C is the parent's to handle
             )
         except OSError:
             self.channel.close()

@@ -10,6 +10,8 @@ import sys
 
 import cv2
 
+from edge_app.errors import LineguardError
+
 _COMPLAINT = re.compile(r"^\[[^]]+ @ 0x[0-9a-f]+\].*", re.MULTILINE)
 _ABOUT_METADATA = re.compile(r"\bSEI\b|APP fields|swscaler")
 # A complaint may be about a frame that comes out this many later, once such a type has been seen.
@@ -76,4 +78,11 @@ def frame_type(video: cv2.VideoCapture) -> str:
 
 def open_with_ffmpeg(address: str, *options: int) -> cv2.VideoCapture:
     """One decoding thread, so that a complaint comes with its own frame, and with no delay."""
+    if not hasattr(cv2, "CAP_PROP_N_THREADS") or not cv2.videoio_registry.hasBackend(
+        cv2.CAP_FFMPEG
+    ):
+        raise LineguardError(
+            f"Videos and rtsp:// URLs need OpenCV 4.8 or later with FFmpeg; {cv2.__version__} here "
+            "would hide damaged frames. Upgrade it, or use a GStreamer pipeline."
+        )
     return cv2.VideoCapture(address, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1, *options])

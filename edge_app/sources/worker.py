@@ -61,7 +61,3 @@ def main() -> None:
         cv2.setNumThreads(1)
         with suppress(EOFError, ConnectionError):
             serve(Channel(link, memory))
-
-
-if __name__ == "__main__":
-    main()
