@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 import numpy as np
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 # the same scores however many others come with it.
 _MOST_LANES = 4
 _POOLED_STREAMS = 32  # torch deals these out in turn, whether or not they are in use
-_taken_streams: set[int] = set()
+_open_lanes: "WeakSet[_Lane]" = WeakSet()
 
 
 class TorchCuda(Backend):
@@ -58,21 +59,22 @@ class TorchCuda(Backend):
     def __init__(self, graph: Graph, precision: str) -> None:
         from edge_app.backends.torch_graph import TorchGraph
 
+        self._lanes: list[_Lane] = []
         try:
             with LOADING:
                 _fix_numerics()
-                self._graph = TorchGraph(graph.content, "cuda:0")
-                self._lanes = [_Lane(self._graph)]
+                operators = TorchGraph(graph.content, "cuda:0")
+                for _ in range(min(graph.tiles, _MOST_LANES)):
+                    self._lanes.append(_Lane(operators))
         except RuntimeError as error:
+            self.close()
             raise LineguardError(
                 f"torch could not load the graph on the GPU: {str(error).splitlines()[0]} Free "
                 "some GPU memory, or export the bundle with smaller tiles."
             ) from error
 
     def run(self, tiles: Sequence[np.ndarray]) -> list[Outputs]:
-        count = min(len(tiles), _MOST_LANES)
-        while len(self._lanes) < count:
-            self._lanes.append(_Lane(self._graph))
+        count = min(len(tiles), len(self._lanes))
         results = []
         for index in range(len(tiles) + count):
             if index >= count:
@@ -85,9 +87,7 @@ class TorchCuda(Backend):
         import torch
 
         with LOADING:
-            while self._lanes:
-                self._lanes.pop().close()
-            vars(self).pop("_graph", None)
+            self._lanes.clear()
             torch.cuda.empty_cache()
 
 
@@ -97,43 +97,39 @@ class _Lane:
     def __init__(self, graph: "TorchGraph") -> None:
         import torch
 
-        with LOADING:
-            _fix_numerics()
-            self._stream = _free_stream()
-            self._replay = torch.cuda.CUDAGraph()
-            frame = torch.zeros(graph.input_shape, dtype=torch.uint8, pin_memory=True)
-            with torch.cuda.stream(self._stream):
-                # cuDNN and cuBLAS set themselves up on a stream's first run, which is not captured.
-                outputs = {
-                    name: torch.empty(values.shape, dtype=values.dtype, pin_memory=True)
-                    for name, values in graph(frame.cuda()).items()
-                }
-                self._stream.synchronize()
-                self._replay.capture_begin(capture_error_mode="thread_local")
-                try:
-                    for name, values in graph(frame.cuda(non_blocking=True)).items():
-                        outputs[name].copy_(values, non_blocking=True)
-                finally:
-                    self._replay.capture_end()
-            _taken_streams.add(self._stream.cuda_stream)
+        self._graph = graph  # the capture reads its weights
+        self.stream = _free_stream()
+        self._replay = torch.cuda.CUDAGraph()
+        frame = torch.zeros(graph.input_shape, dtype=torch.uint8, pin_memory=True)
+        self.stream.wait_stream(torch.cuda.current_stream())  # for the weights
+        with torch.cuda.stream(self.stream):
+            # cuDNN and cuBLAS set themselves up on a stream's first run, which is not captured.
+            outputs = {
+                name: torch.empty(values.shape, dtype=values.dtype, pin_memory=True)
+                for name, values in graph(frame.cuda()).items()
+            }
+            self.stream.synchronize()
+            self._replay.capture_begin(capture_error_mode="thread_local")
+            try:
+                for name, values in graph(frame.cuda(non_blocking=True)).items():
+                    outputs[name].copy_(values, non_blocking=True)
+            finally:
+                self._replay.capture_end()
+        _open_lanes.add(self)
         self._frame = frame.numpy()
         self._outputs = {name: values.numpy() for name, values in outputs.items()}
 
     def start(self, tile: np.ndarray) -> None:
         import torch
 
-        self._stream.synchronize()  # a frame that failed midway may have left a tile running
+        self.stream.synchronize()  # a frame that failed midway may have left a tile running
         self._frame[...] = tile
-        with torch.cuda.stream(self._stream):
+        with torch.cuda.stream(self.stream):
             self._replay.replay()
 
     def finish(self) -> Outputs:
-        self._stream.synchronize()
+        self.stream.synchronize()
         return {name: values.copy() for name, values in self._outputs.items()}
-
-    def close(self) -> None:
-        _taken_streams.discard(self._stream.cuda_stream)
-        self._replay.reset()
 
 
 def _free_stream() -> Any:
@@ -143,11 +139,11 @@ def _free_stream() -> Any:
     for priority in (0, -1):
         for _ in range(_POOLED_STREAMS):
             stream = torch.cuda.Stream(priority=priority)
-            if stream.cuda_stream not in _taken_streams:
+            if all(stream != lane.stream for lane in _open_lanes):
                 return stream
     raise LineguardError(
-        f"The torch backend holds at most {2 * _POOLED_STREAMS // _MOST_LANES} bundles at once. "
-        "Close some, or use the tensorrt backend."
+        "The torch backend has no CUDA stream left: it is sure to hold only "
+        f"{2 * _POOLED_STREAMS // _MOST_LANES} bundles at once. Use the tensorrt backend."
     )
 
 

@@ -1,0 +1,129 @@
+"""The torch backend against stock torchvision on a GPU, and how far fp16 moves each risk.
+
+    python -m benchmarks.gpu SHARED [--steel-model MODEL] [--tile-model MODEL]
+
+SHARED holds data/ and models/. Times run from a frame in host memory to its verdict, so they take
+in both copies. benchmarks/gpu.sh runs the GPU tests first.
+"""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import typer
+
+from benchmarks import stock
+from benchmarks.contest import (
+    STEEL_SIZE,
+    Entry,
+    name_of,
+    print_table,
+    race,
+    stock_checkpoint,
+    through_api,
+)
+from benchmarks.streams import stream
+from calibration_tool.calibration import calibrate_bundle
+from calibration_tool.evaluation import evaluate_profile
+from calibration_tool.frame_sets import DatasetFrames
+from calibration_tool.labels import LabelOptions
+from calibration_tool.scoring import Scorer
+from edge_app.backends.torch_cuda import TorchCuda
+from edge_app.bundle import Bundle
+from edge_app.profiles import Goal
+from export.pipeline import export_checkpoint
+from export.settings import Framing
+from training.checkpoint import load_checkpoint
+
+_FRAMES = 100
+_STEEL_GOALS = [("fnr", 0.05), ("fnr", 0.1), ("fnr", 0.2), ("fdr", 0.2), ("escape", 0.05)]
+_TILE_GOALS = [("fnr", 0.2), ("escape", 0.2), ("false-reject", 0.1)]
+
+
+def speeds(name: str, entry: Entry, data: Path) -> Iterator[list[object]]:
+    eager = stock.eager(entry.checkpoint.network, "cuda")
+    for size in (STEEL_SIZE, (1600, 256)):
+        with entry.open(size) as inspector:
+            contenders = {
+                "ours": through_api(inspector),
+                "stock": stock.contender(eager, inspector, entry.profile),
+            }
+            for share in (0.02, 1):
+                frames = stream(data, size, share, _FRAMES)
+                race(contenders, frames[:20], turn=20)  # cuDNN plans for each number of boxes
+                ours, theirs = race(contenders, frames, turn=25).values()
+                tiles = inspector.prepare(frames[0])[1]
+                yield [
+                    name,
+                    f"{name_of(size)}, {len(tiles)} tile{'s' * (len(tiles) > 1)}",
+                    f"{share:.0%}",
+                    ours.rejected,
+                    f"{ours.mean:.2f}",
+                    f"{np.percentile(ours.milliseconds, 99):.2f}",
+                    f"{theirs.mean:.1f}",
+                    f"{theirs.mean / ours.mean:.1f}×",
+                ]
+
+
+def risks(
+    name: str,
+    bundle: Bundle,
+    data: Path,
+    wanted: list[tuple[str, float]],
+    options: LabelOptions | None = None,
+) -> Iterator[list[object]]:
+    """Test risk in fp32; in fp16 at fp32's threshold; and in fp16 at its own, as a station runs."""
+    goals = [Goal(risk=risk, alpha=alpha) for risk, alpha in wanted]
+    test = DatasetFrames.read(data / "test", bundle.model, options)
+    profiles, scored = {}, {}
+    for precision in ("fp32", "fp16"):
+        done = calibrate_bundle(bundle, data / "calibration", goals, options, "torch", precision)
+        with Scorer(bundle, done.runtime) as scorer:
+            profiles[precision], scored[precision] = done.profiles, scorer.score(test)
+    for goal in goals:
+        if not all(goal.name in each for each in profiles.values()):
+            yield [name, goal.name, *["refused"] * 4]
+            continue
+        full, moved, own = (
+            evaluate_profile(profiles[calibrated][goal.name], scored[run], True).realised.value
+            for calibrated, run in (("fp32", "fp32"), ("fp32", "fp16"), ("fp16", "fp16"))
+        )
+        yield [name, goal.name, f"{full:.4f}", f"{moved:.4f}", f"{moved - full:+.4f}", f"{own:.4f}"]
+
+
+def main(shared: Path, steel_model: Path | None = None, tile_model: Path | None = None) -> None:
+    """The models are checkpoints from `lineguard train` on steel/train and tile/train."""
+    print(TorchCuda.runtime("fp16"))
+    data = shared / "data"
+    checkpoints = {"stock checkpoint": stock_checkpoint(shared)}
+    if steel_model:
+        checkpoints["default model"] = load_checkpoint(steel_model)
+    speed_rows, risk_rows = [], []
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, checkpoint in checkpoints.items():
+            entry = Entry(checkpoint, data, Path(scratch, name), "torch", "fp16")
+            speed_rows += speeds(name, entry, data)
+            risk_rows += risks(f"{name}, steel", entry.steel, data / "steel", _STEEL_GOALS)
+        header = [
+            "Model",
+            "Frame",
+            "Defective",
+            "Rejected",
+            "Mean ms",
+            "p99 ms",
+            "Stock ms",
+            "Ratio",
+        ]
+        print_table("From frame to verdict", header, speed_rows)
+        if tile_model:
+            out = Path(scratch, "tile")
+            bundle = export_checkpoint(load_checkpoint(tile_model), out, Framing()).bundle
+            options = LabelOptions(mask_threshold=127)
+            risk_rows += risks("default model, tile", bundle, data / "tile", _TILE_GOALS, options)
+    header = ["Model", "Profile", "fp32", "fp16, same threshold", "Moved by", "fp16, own threshold"]
+    print_table("Risk on the test split", header, risk_rows)
+
+
+if __name__ == "__main__":
+    typer.run(main)

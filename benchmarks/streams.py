@@ -1,0 +1,54 @@
+"""Streams of frames of any size, for timing. Tile, Severstal and the simulator take turns."""
+
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from calibration_tool.labels import Labelled, LabelOptions, Unlabelled, read_dataset
+from edge_app.demo.strip import SimulatedStrip
+
+Size = tuple[int, int]
+_TILE_IMAGES = 120
+
+
+def stream(data: Path, size: Size, defective_share: float, count: int) -> list[np.ndarray]:
+    """8-bit BGR frames, as OpenCV's capture gives them. The defective ones are evenly spread."""
+    defective = np.diff(np.floor(np.arange(count + 1) * defective_share + 0.5)).astype(bool)
+    frames = []
+    for index, wanted in enumerate(defective.tolist()):
+        turn, source = divmod(index, 3)
+        if source == 2:
+            pixels = SimulatedStrip(frame_size=size, defect_rate=wanted).frame(turn)[0]
+        else:
+            pool = [each for each in _photographs(data)[source] if each.defects.any() == wanted]
+            pixels = _fit(pool[turn % len(pool)], size, np.random.default_rng(index))
+        frames.append(as_bgr(pixels))
+    return frames
+
+
+def as_bgr(pixels: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR) if pixels.ndim == 2 else pixels
+
+
+@cache
+def _photographs(data: Path) -> list[list[Labelled]]:
+    tile = read_dataset(data / "tile/test", LabelOptions(mask_threshold=127)).samples
+    severstal = read_dataset(
+        data / "severstal/train_3col.csv", LabelOptions(unlabelled=Unlabelled.DEFECT_FREE)
+    ).samples
+    tile = tile[:: -(-len(tile) // _TILE_IMAGES)]
+    return [[sample.load() for sample in samples] for samples in (tile, severstal)]
+
+
+def _fit(labelled: Labelled, size: Size, random: np.random.Generator) -> np.ndarray:
+    """Crop around a defect, or around any lit point; mirror a photograph that is too small."""
+    pixels = as_bgr(labelled.pixels)
+    wanted = labelled.defects if labelled.defects.any() else pixels[..., 0] >= pixels.mean()
+    centre = random.choice(np.argwhere(wanted))
+    sides = np.array(size[::-1])
+    top, left = np.clip(centre - sides // 2, 0, np.maximum(pixels.shape[:2] - sides, 0))
+    crop = pixels[top : top + sides[0], left : left + sides[1]]
+    below, right = sides - crop.shape[:2]
+    return np.pad(crop, ((0, below), (0, right), (0, 0)), "symmetric")

@@ -1,0 +1,88 @@
+"""What the GPU backends do before they reach a GPU."""
+
+import ctypes
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from edge_app.backends import nvidia, tensorrt
+from edge_app.backends.tensorrt import TensorRT
+from edge_app.backends.torch_cuda import TorchCuda
+from edge_app.errors import LineguardError
+
+
+@pytest.mark.skipif(nvidia.driver_installed(), reason="this machine has an NVIDIA driver")
+def test_with_no_driver_nothing_heavy_is_imported():
+    script = """
+import sys
+import export.engines
+from edge_app.backends import all_backends
+backends = all_backends()
+assert list(backends)[:2] == ["tensorrt", "torch"]
+assert not backends["tensorrt"].installed() and not backends["torch"].installed()
+assert not {"torch", "onnx", "tensorrt", "pycuda"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.skipif(nvidia.driver_installed(), reason="this machine has an NVIDIA driver")
+def test_torch_with_no_gpu_says_what_to_check():
+    pytest.importorskip("torch")
+    with pytest.raises(LineguardError, match=r"no working GPU.*nvidia-smi"):
+        TorchCuda.runtime("fp16")
+
+
+def test_a_driver_counts_as_installed_if_its_library_loads(monkeypatch):
+    monkeypatch.setattr(ctypes, "CDLL", {"libcuda.so.1": object()}.__getitem__)
+    assert nvidia.driver_installed.__wrapped__()
+
+
+@pytest.fixture
+def modules(monkeypatch):
+    """Stand-ins for the three libraries, on a machine whose GPU does not answer."""
+
+    def init():
+        raise OSError("no CUDA-capable device is detected")
+
+    driver = SimpleNamespace(init=init, Error=OSError)
+    stand_ins = {
+        "tensorrt": SimpleNamespace(__version__="11.4.0.106"),
+        "pycuda": SimpleNamespace(driver=driver),
+        "pycuda.driver": driver,
+        "cuda": SimpleNamespace(),
+        "cuda.bindings.driver": SimpleNamespace(),
+    }
+    for name, module in stand_ins.items():
+        monkeypatch.setitem(sys.modules, name, module)
+    return stand_ins
+
+
+def test_a_gpu_that_does_not_answer_is_named(modules):
+    with pytest.raises(LineguardError, match=r"no CUDA-capable device.*nvidia-smi"):
+        TensorRT.runtime("fp16")
+
+
+@pytest.mark.parametrize("version", ["8.6.2", "10.0.1"])
+def test_an_old_tensorrt_is_refused(modules, version):
+    modules["tensorrt"].__version__ = version
+    with pytest.raises(LineguardError, match=f"{version} is too old"):
+        TensorRT.runtime("fp16")
+
+
+def test_a_missing_library_is_named(modules, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pycuda.driver", None)
+    with pytest.raises(LineguardError, match=r"pycuda.*\[tensorrt\] extra"):
+        TensorRT.runtime("fp16")
+
+
+def test_a_cached_file_is_read_whole_or_not_at_all(tmp_path):
+    path = tmp_path / "engine"
+    assert tensorrt.read_checked(path) == b""
+    tensorrt.write_checked(path, b"weights")
+    assert tensorrt.read_checked(path) == b"weights"
+    whole = path.read_bytes()
+    for damaged in (whole[:-1], whole[:-1] + b"z", whole[:5], b""):
+        path.write_bytes(damaged)
+        assert tensorrt.read_checked(path) == b""
