@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from calibration_tool.labels.dataset import IGNORE, Annotation
-from calibration_tool.labels.files import Images, fold
+from calibration_tool.labels.files import Images, fold, tidy
 from edge_app.errors import LineguardError
 from edge_app.sampling.handover import DEFECT_FREE, IGNORED, ONE_CLASS
 
 _SOUND = {"background", DEFECT_FREE}
-_IGNORED = {IGNORED, "void"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +33,7 @@ def means_sound(name: str) -> bool:
 
 
 def means_ignore(name: str) -> bool:
-    return word(name) in _IGNORED
+    return word(name) == IGNORED
 
 
 def number_classes(
@@ -44,17 +43,17 @@ def number_classes(
 
     `known` classes keep their values. Others follow in the set's own order, or else by name.
     """
+    given = fold(ignore or "none")
     ids = {}
     names = []
     for name in dict.fromkeys([*found.listed, *sorted(found.used, key=_natural)]):
-        if means_ignore(name) or fold(name) == fold(ignore or ""):
+        if means_ignore(name) or fold(name) == given != "none":
             ids[name] = IGNORE
         elif means_sound(name):
             ids[name] = 0
-        elif name in found.used or not known:
+        elif name in found.used or (fold(name) and not known):
             names.append(name)
     # A mask value may well be absent from one set, but a name that is nowhere is a slip.
-    given = fold(ignore or "none")
     is_name = not (given == "none" or given.isdecimal() or given.startswith("#"))
     if is_name and given not in map(fold, [*found.listed, *found.used]):
         raise LineguardError(f"There is no class '{ignore}' to ignore, only {', '.join(names)}.")
@@ -67,7 +66,7 @@ def number_classes(
         values[ONE_CLASS] = 1
     for name in names:
         if fold(name) not in values:
-            classes.append(name.strip())
+            classes.append(tidy(name))
             values[fold(name)] = len(classes)
         ids[name] = values[fold(name)]
     if len(classes) >= IGNORE:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
+import cv2
 import numpy as np
 
 from calibration_tool.labels.options import DrawnOn
@@ -54,10 +55,12 @@ class Labelled:
             return self.drawn
         found = []
         for label in np.unique(self.labels[self.defects]).tolist():
-            numbers, regions = connected_regions(self.labels == label)
+            mask = self.labels == label
+            left, top, across, down = cv2.boundingRect(mask.view(np.uint8))
+            numbers, regions = connected_regions(mask[top : top + down, left : left + across])
             for number, (x, y, width, height, _) in enumerate(regions.tolist(), 1):
                 crop = numbers[y : y + height, x : x + width] == number
-                found.append(Instance(label, (x, y, width, height), crop))
+                found.append(Instance(label, (left + x, top + y, width, height), crop))
         return tuple(found)
 
 

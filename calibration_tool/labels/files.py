@@ -41,9 +41,16 @@ def some(names: Iterable[object]) -> str:
     return ", ".join(map(str, names[:3])) + more
 
 
+def tidy(text: str) -> str:
+    """A name with plain single spaces, and without characters that cannot be seen."""
+    if not text.isprintable():
+        text = "".join(c for c in text if c.isprintable() or c.isspace())
+    return " ".join(text.split())
+
+
 def fold(text: str) -> str:
     """A name without the differences that typing and file systems bring."""
-    return unicodedata.normalize("NFC", text.strip()).casefold()
+    return unicodedata.normalize("NFKC", tidy(text)).casefold()
 
 
 def original_name(path: str) -> str:

@@ -123,6 +123,10 @@ class Shape:
     name: str
     figures: Sequence[Figure]
 
+    def __post_init__(self) -> None:
+        if not word(self.name):
+            raise ValueError("a shape's class has no name")
+
     def draw(self, size: Size) -> np.ndarray:
         whole = np.zeros(size[::-1], bool)
         for figure in self.figures:

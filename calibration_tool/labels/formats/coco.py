@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from calibration_tool.labels.classes import Found, word
-from calibration_tool.labels.files import Images, original_name, stated_size, understood
+from calibration_tool.labels.files import Images, fold, original_name, stated_size, understood
 from calibration_tool.labels.shapes import (
     Drawing,
     Figure,
@@ -25,7 +25,7 @@ from edge_app.sampling.handover import DEFECT_FREE
 
 
 def is_coco(content: Any) -> bool:
-    return isinstance(content, dict) and {"images", "annotations"} <= content.keys()
+    return isinstance(content, dict) and {"images", "annotations"} <= set(map(fold, content))
 
 
 def read_coco(files: Mapping[Path, Any], images: Images) -> Found:
@@ -39,7 +39,7 @@ def read_coco(files: Mapping[Path, Any], images: Images) -> Found:
             shapes = defaultdict(list)
             for annotation in content["annotations"]:
                 with understood(f"{path}, annotation {annotation.get('id')},", "valid COCO"):
-                    name = str(_referred(names, annotation, "category_id")["name"])
+                    name = str(_referred(names, annotation, "category_id")["name"] or "")
                     name = "ignore" if annotation.get("ignore") else name
                     _referred(entries, annotation, "image_id")
                     figures = [] if word(name) == DEFECT_FREE else _figures(annotation)

@@ -11,7 +11,7 @@ import numpy as np
 
 from calibration_tool.labels.classes import Found, word
 from calibration_tool.labels.dataset import Size
-from calibration_tool.labels.files import Images, read_json, stated_size, understood
+from calibration_tool.labels.files import Images, fold, read_json, stated_size, understood
 from calibration_tool.labels.options import DrawnOn
 from calibration_tool.labels.shapes import (
     Drawing,
@@ -46,7 +46,7 @@ class _Picture:
 
 
 def is_labelme(content: Any) -> bool:
-    return isinstance(content, dict) and "shapes" in content
+    return isinstance(content, dict) and "shapes" in map(fold, content)
 
 
 def read_labelme(files: Sequence[Path], images: Images) -> Found:
@@ -72,14 +72,14 @@ def _shapes(entries: list[Any]) -> list[Shape]:
     pieces: dict[tuple[str, str], list[Figure]] = {}
     for place, entry in enumerate(entries):
         group = entry.get("group_id")
-        key = entry["label"].strip(), f"shape {place}" if group is None else str(group)
+        key = str(entry["label"] or ""), f"shape {place}" if group is None else str(group)
         pieces.setdefault(key, []).append(_figure(entry))
     return [Shape(name, figures) for (name, _), figures in pieces.items()]
 
 
 def _figure(entry: Any) -> Figure:
     points = as_points(entry["points"])
-    match entry.get("shape_type") or "polygon":
+    match fold(entry.get("shape_type") or "polygon"):
         case "polygon":
             return Outline(points)
         case "rectangle":
@@ -95,4 +95,4 @@ def _figure(entry: Any) -> Figure:
         case "mask":
             return _Picture(int(points[0, 0]), int(points[0, 1]), base64.b64decode(entry["mask"]))
         case other:
-            raise ValueError(f"a '{other}' has no area, so draw it as a polygon")
+            raise ValueError(f"the shape type '{other}' is not known, so draw a polygon")

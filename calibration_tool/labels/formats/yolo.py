@@ -28,7 +28,7 @@ class _Description(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _any_case(cls, given: Any) -> Any:
-        return {str(k).lower(): v for k, v in given.items()} if isinstance(given, dict) else given
+        return {str(k).lower(): v for k, v in given.items()} if isinstance(given, dict) else {}
 
 
 def _class_names(path: Path, first_labels: Path) -> Mapping[int, str] | None:
@@ -60,8 +60,8 @@ def read_yolo(path: Path, files: Sequence[Path], images: Images) -> Found:
                 where = f"{file}, line {number},"
                 with understood(where, "a YOLO label"):
                     name, outline = _parse(line, names)
+                    shapes.append(Shape(name, [outline]))
                 first_line.setdefault(outline.is_box, where)
-                shapes.append(Shape(name, [outline]))
         image = images.beside(file) or images.require(file.stem, file)
         drawings.append((image, file, Drawing(shapes, drawn_on=DrawnOn.UPRIGHT)))
     if len(first_line) == 2:

@@ -218,6 +218,14 @@ def test_labelme_defect_free_flag(tmp_path):
         labelme_with(tmp_path, shape("point", [[9, 9]]), flags={"defect-free": True})
 
 
+def test_class_names_as_people_type_them(tmp_path):
+    names = ["Roll mark", "roll\N{NO-BREAK SPACE}mark\0", "void"]
+    dataset = labelme_with(tmp_path, *(shape("point", [[9, 9]], name) for name in names))
+    assert dataset.classes == ("Roll mark", "void")
+    with pytest.raises(LineguardError, match="class has no name"):
+        labelme_with(tmp_path, shape("point", [[9, 9]], " "))
+
+
 def test_cvat_turned_box_and_ellipse(tmp_path):
     sets.images(tmp_path / "images", ["a"])
     parts = (
