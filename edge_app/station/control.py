@@ -3,6 +3,7 @@
 It is a Unix socket, so file permissions say who may use it and the kernel says who did.
 """
 
+import hashlib
 import json
 import os
 import pwd
@@ -11,7 +12,7 @@ import socket
 import socketserver
 import struct
 import threading
-import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,11 +30,13 @@ _PATIENCE_SECONDS = 5.0
 class ControlServer:
     def __init__(self, station: "Station") -> None:
         self._station = station
-        self._path = socket_folder() / f"{uuid.uuid4().hex[:8]}.sock"
+        name = hashlib.sha256(bytes(station.config.data_folder.resolve())).hexdigest()[:12]
+        self._path = socket_folder() / f"{name}.sock"
         self._waiting: dict[str, queue.SimpleQueue[Outcome]] = {}
         self._scales = {camera.name: camera.mm_per_pixel for camera in station.config.cameras}
 
     def start(self) -> None:
+        self._path.unlink(missing_ok=True)  # left by a kill: this station has the folder's lock
         self._server = socketserver.ThreadingUnixStreamServer(str(self._path), self._serve)  # type: ignore[arg-type]
         self._server.daemon_threads = True
         self._path.chmod(0o660)
@@ -55,10 +58,8 @@ class ControlServer:
             reply = {"error": str(error)}
         except (ValueError, RecursionError):
             reply = {"error": "The request is not one line of JSON."}
-        try:
+        with suppress(OSError):  # whoever asked has gone
             connection.sendall(json.dumps(reply).encode() + b"\n")
-        except OSError:  # whoever asked has gone
-            return
 
     def _answer(self, request: Any, actor: str) -> dict[str, Any]:
         station = self._station
@@ -73,8 +74,6 @@ class ControlServer:
                 station.set_line_stopped(stopped, actor)
             case {"do": "acknowledge"}:
                 station.acknowledge_doubt(actor)
-            case {"do": "doubt", "message": str(message)}:
-                station.raise_doubt(f"{message} ({actor})")
             case {"do": "swap", "bundle": str() | None as bundle, "camera": str() | None as camera}:
                 station.swap(actor, Path(bundle) if bundle else None, camera)
             case {"do": "trigger", "id": str(part_id)}:

@@ -81,7 +81,7 @@ class Inspection:
         self._ledger.abandon()
 
     def is_hung(self, lane: Lane) -> bool:
-        return time.monotonic() - lane.beat_at > max(_HUNG_SECONDS, self._deadline)
+        return self.running and time.monotonic() - lane.beat_at > max(_HUNG_SECONDS, self._deadline)
 
     def trigger(self, part_id: str) -> None:
         with self._lock:

@@ -39,19 +39,23 @@ class Station:
         self._simulated = any(camera.source.kind is Kind.SIMULATOR for camera in config.cameras)
         self._listeners: list[Callable[[Outcome], None]] = []
         self._stack = ExitStack()
-        self._stopping = threading.Event()
+        self._stopped = threading.Event()
         self._swapping = threading.Lock()
-        self._winding_up = threading.Lock()
+        self._starting_or_stopping = threading.Lock()
 
     def start(self) -> None:
         """Return once every bundle is loaded and every service is serving."""
-        with ExitStack() as stack:
+        with self._starting_or_stopping, ExitStack() as stack:
             self._journal = Journal(self.config, stack)
             self._memory = self._journal.memory
             self._alarms = Alarms(self.record_event)
             self._publisher = Publisher(self.config, self._journal, self._alarms, self._listeners)
             self._ledger = Ledger(self._publisher.publish)
             self._inspection = Inspection(self.config, self._journal, self._ledger, stack)
+            supervisor = threading.Thread(target=self._supervise, name="supervisor", daemon=True)
+            supervisor.start()
+            stack.callback(supervisor.join)
+            stack.callback(self._stopped.set)
             for service in (*configured_services(self.config, self), ControlServer(self)):
                 service.start()
                 stack.callback(service.stop)
@@ -59,15 +63,11 @@ class Station:
             self._inspection.begin()
             stack.callback(self.record_event, "stop", "station", "a clean stop")
             stack.callback(self._inspection.end)
-            supervisor = threading.Thread(target=self._supervise, name="supervisor", daemon=True)
-            supervisor.start()
-            stack.callback(supervisor.join)
-            stack.callback(self._stopping.set)
             self._stack = stack.pop_all()
 
     def stop(self) -> None:
         """Give every open trigger its outcome, write the records, and free the cameras."""
-        with self._winding_up:
+        with self._starting_or_stopping:
             self._stack.close()
 
     def __enter__(self) -> "Station":
@@ -81,7 +81,7 @@ class Station:
     def finished(self) -> bool:
         """Whether it was stopped, or its sources were recordings and all have ended."""
         lanes = self._inspection.lanes.values()
-        return self._stopping.is_set() or all(lane.finished for lane in lanes)
+        return not self._inspection.running or all(lane.finished for lane in lanes)
 
     @property
     def url(self) -> str | None:
@@ -183,7 +183,7 @@ class Station:
     def _supervise(self) -> None:
         """Keep deadlines and raise alarms, which an inspection loop that hangs cannot do."""
         longest, pause = min(self.config.deadline_ms / 1000, _TICK_SECONDS), 0.0
-        while not self._stopping.wait(pause):
+        while not self._stopped.wait(pause):
             for code, writer in self._journal.writers.items():
                 self._alarms.set(code, writer.fault)
             for name, lane in self._inspection.lanes.items():

@@ -1,8 +1,10 @@
 """The two SQLite files. Evidence has its own, so that a large picture never delays a result."""
 
 import sqlite3
+import threading
 import time
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from edge_app.errors import LineguardError
@@ -14,6 +16,7 @@ FORMAT = 1
 class Database:
     file: str
     schema: str
+    _creating: threading.Lock = field(default_factory=threading.Lock)
 
     def read(self, folder: Path) -> sqlite3.Connection | None:
         """A read-only connection, or None where nothing has been recorded yet."""
@@ -35,11 +38,12 @@ class Database:
         """A commit survives a kill at once, and a power cut from the next checkpoint."""
         connection = sqlite3.connect(folder / self.file, timeout=1)
         try:
-            if not self._format(connection, folder):
-                connection.executescript(
-                    "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
-                    f"BEGIN; {self.schema} PRAGMA user_version = {FORMAT}; COMMIT;"
-                )
+            with self._creating:
+                if not self._format(connection, folder):
+                    connection.executescript(
+                        "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
+                        f"BEGIN; {self.schema} PRAGMA user_version = {FORMAT}; COMMIT;"
+                    )
             connection.executescript(
                 "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 4000;"
                 "PRAGMA journal_size_limit = 16000000; PRAGMA secure_delete = OFF;"
@@ -80,7 +84,6 @@ RECORDS = Database(
         id INTEGER PRIMARY KEY, at REAL NOT NULL,
         kind TEXT NOT NULL, actor TEXT NOT NULL, detail TEXT NOT NULL
     );
-    CREATE INDEX events_by_time ON events (at);
     CREATE TABLE gaps (
         first INTEGER PRIMARY KEY, last INTEGER NOT NULL,
         since REAL, until REAL NOT NULL, cause TEXT NOT NULL
@@ -98,7 +101,6 @@ EVIDENCE = Database(
         bit_depth INTEGER NOT NULL, frame BLOB NOT NULL, flagged BLOB NOT NULL,
         PRIMARY KEY (sequence, camera)
     );
-    CREATE INDEX evidence_by_time ON evidence (decided_at);
     """,
 )
 
@@ -107,10 +109,8 @@ def set_aside_if_damaged(database: Database, folder: Path) -> str | None:
     """Keep a file that SQLite cannot open under another name, so that recording can go on."""
     try:
         if connection := database.read(folder):
-            try:
+            with closing(connection):
                 connection.execute("SELECT * FROM sqlite_master").fetchall()
-            finally:
-                connection.close()
     except sqlite3.OperationalError:  # the disk is full or busy, which says nothing of the file
         return None
     except sqlite3.DatabaseError as error:

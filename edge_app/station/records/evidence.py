@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_app.backends.processor import usable_cores
 from edge_app.images import encode_png
 from edge_app.station.records.database import EVIDENCE
 from edge_app.station.records.writer import Writer
 from edge_app.station.state import Outcome
 from edge_app.verdicts import Verdict
 
-CORE_SHARE = 0.05  # of one core, which encoding may use
+_LEAST_SHARE, _MOST_SHARE = 0.05, 0.5  # of one core, for encoding: more when cores are spare
 MAX_WAITING_BYTES = 32 << 20
 _STOP_SECONDS = 1.0
 
@@ -26,6 +27,7 @@ class EvidenceWriter(Writer):
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self._folder = folder
+        self._clocks = time.monotonic(), time.process_time()
         self._waiting: deque[tuple[int, str, float, int, np.ndarray, np.ndarray]] = deque()
         self._connection: sqlite3.Connection | None = None
 
@@ -52,7 +54,13 @@ class EvidenceWriter(Writer):
                     "INSERT OR REPLACE INTO evidence VALUES (?, ?, ?, ?, ?, ?)", (*about, *pictures)
                 )
             self._waiting.popleft()
-        self.period = max(Writer.period, (time.thread_time() - began) / CORE_SHARE)
+        spent = time.thread_time() - began
+        self.period = max(0 if self._waiting else Writer.period, spent * (1 / self._share() - 1))
+
+    def _share(self) -> float:
+        (wall, used), self._clocks = self._clocks, (time.monotonic(), time.process_time())
+        spare = usable_cores() - (self._clocks[1] - used) / (self._clocks[0] - wall)
+        return min(max(spare / 4, _LEAST_SHARE), _MOST_SHARE)
 
     def release(self) -> None:
         if self._connection:

@@ -1,6 +1,7 @@
 """Reading a station's records, from any thread or process, whether or not it is running."""
 
 import json
+import math
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -108,7 +109,7 @@ class History:
         return rows[0]["sequence"] if rows else 0
 
     def results(
-        self, since: float = 0, until: float = float("inf"), **equal: str | None
+        self, since: float = 0, until: float = math.inf, **equal: str | None
     ) -> Iterator[dict[str, Any]]:
         """Rows of the results table, oldest first, whose columns have the values in `equal`.
 
@@ -116,7 +117,16 @@ class History:
         """
         wanted = {column: value for column, value in equal.items() if value is not None}
         matches = "".join(f" AND {column} = ?" for column in wanted)
-        after, last = (0, ""), self.accounted()
+        first, last = 1, self.accounted()
+        if since or until < math.inf:
+            spans = self._query(
+                RECORDS,
+                "SELECT coalesce(min(sequence), 1) AS first, coalesce(max(sequence), 0) AS last "
+                "FROM results INDEXED BY results_by_time WHERE decided_at >= ? AND decided_at < ?",
+                (since, until),
+            )
+            first, last = spans[0].values() if spans else (1, 0)
+        after = first, ""
         while rows := self._query(
             RECORDS,
             "SELECT * FROM results WHERE (sequence, camera) > (?, ?) AND sequence <= ? "

@@ -1,8 +1,10 @@
 """Removing the oldest records, by age and by size, and flushing the rest to the disk."""
 
+import math
 import sqlite3
 import time
-from contextlib import ExitStack, closing
+from contextlib import closing
+from itertools import takewhile
 from pathlib import Path
 
 from pydantic import Field
@@ -13,14 +15,12 @@ from edge_app.station.records.writer import Writer
 
 _DAY = 86_400
 _SPELL_SECONDS = 1.0
-# Rows are removed in small transactions, so that the writers wait only for a moment.
-_DELETE = {
-    "results": "DELETE FROM results WHERE sequence IN "
-    "(SELECT sequence FROM results WHERE decided_at < ? ORDER BY decided_at LIMIT 500)",
-    "evidence": "DELETE FROM evidence WHERE rowid IN "
-    "(SELECT rowid FROM evidence WHERE decided_at < ? ORDER BY decided_at LIMIT 8)",
-    "events": "DELETE FROM events WHERE id IN (SELECT id FROM events WHERE at < ? LIMIT 500)",
-    "gaps": "DELETE FROM gaps WHERE until < ?",
+# Each table's order, its time, and the rows to remove at once, for which its writer has to wait.
+_TABLES = {
+    "results": ("sequence", "decided_at", 500),
+    "evidence": ("rowid", "decided_at", 8),
+    "events": ("id", "at", 500),
+    "gaps": ("first", "until", 500),
 }
 
 
@@ -41,37 +41,42 @@ class Retention(Writer):
 
     def write(self) -> None:
         until = time.monotonic() + _SPELL_SECONDS
-        with ExitStack() as stack:
-            tables = {
-                table: stack.enter_context(closing(database.write(self._folder)))
-                for table, database in (("results", RECORDS), ("evidence", EVIDENCE))
-                if (self._folder / f"{database.file}-wal").exists()
-                or (database is EVIDENCE and (self._folder / database.file).exists())
-            }
-            while time.monotonic() < until and self._remove_some(tables):
+        with (
+            closing(RECORDS.write(self._folder)) as records,
+            closing(EVIDENCE.write(self._folder)) as evidence,
+        ):
+            while time.monotonic() < until and self._remove_some(records, evidence):
                 time.sleep(0.005)  # lets a writer that waits for the lock have its turn
-            for connection in tables.values():
+            for connection in (records, evidence):
                 connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
-    def _remove_some(self, tables: dict[str, sqlite3.Connection]) -> bool:
+    def _remove_some(self, records: sqlite3.Connection, evidence: sqlite3.Connection) -> bool:
         """Over the quota, whichever of results and evidence is larger gives way."""
-        if not tables:
-            return False
-        sizes = {table: _bytes_used(connection) for table, connection in tables.items()}
-        limits = dict.fromkeys(tables, time.time() - self._settings.keep_days * _DAY)
-        if "results" in tables:
-            limits["events"] = limits["gaps"] = limits["results"]
+        sizes = {"results": _bytes_used(records), "evidence": _bytes_used(evidence)}
+        limits = dict.fromkeys(_TABLES, time.time() - self._settings.keep_days * _DAY)
         if sum(sizes.values()) > self._settings.max_gb * 1e9:
-            limits[max(sizes, key=sizes.__getitem__)] = float("inf")
-        removed = False
-        for table, before in limits.items():
-            connection = tables.get(table) or tables["results"]
-            with connection:
-                count = connection.execute(_DELETE[table], (before,)).rowcount
-            if count:
-                connection.executescript("PRAGMA incremental_vacuum")
-                removed = True
-        return removed
+            limits[max(sizes, key=sizes.__getitem__)] = math.inf
+        removed = [
+            _remove_oldest(evidence if table == "evidence" else records, table, before)
+            for table, before in limits.items()
+        ]
+        return any(removed)
+
+
+def _remove_oldest(connection: sqlite3.Connection, table: str, before: float) -> bool:
+    """Rows leave in the order in which they came.
+
+    A device with no clock battery stamps its first rows after a power cut with a date long past.
+    Those must not leave before the rows that are truly older.
+    """
+    order, at, count = _TABLES[table]
+    head = connection.execute(f"SELECT {order}, {at} FROM {table} ORDER BY 1 LIMIT {count}")
+    old = [key for key, _ in takewhile(lambda row: row[1] < before, head.fetchall())]
+    if old:
+        with connection:
+            connection.execute(f"DELETE FROM {table} WHERE {order} <= ?", old[-1:])
+        connection.executescript("PRAGMA incremental_vacuum")
+    return bool(old)
 
 
 def _bytes_used(connection: sqlite3.Connection) -> int:

@@ -6,6 +6,7 @@ import time
 from abc import ABC, abstractmethod
 
 STALL_SECONDS = 2.0
+_RETRY_SECONDS = 0.5
 
 
 class Writer(ABC):
@@ -56,4 +57,4 @@ class Writer(ABC):
             if last:
                 self.release()
             self._due = float("inf")
-            self._stopping.wait(max(self.period, 0.5) if self._error else self.period)
+            self._stopping.wait(_RETRY_SECONDS if self._error else self.period)

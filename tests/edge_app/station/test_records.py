@@ -13,7 +13,7 @@ import pytest
 from edge_app.errors import LineguardError
 from edge_app.station.records import recorder, sequence
 from edge_app.station.records.database import Database
-from edge_app.station.records.retention import Retention
+from edge_app.station.records.retention import RecordSettings, Retention
 from tests.edge_app.station.rig import running_station, simulator, stand_in, wait_until
 from tests.edge_app.station.scenes import save, scratched, sound
 
@@ -177,3 +177,12 @@ def test_a_data_folder_of_format_1_opens_and_a_newer_one_is_refused(tmp_path, li
     assert "newer lineguard" in lineguard("records", "export", "--config", data, fails=True).err
     (data / "state.yaml").write_text("format: 2\nnew_key: 1")
     assert "newer lineguard" in lineguard("run", tmp_path / "station.yaml", fails=True).err
+
+
+def test_rows_stamped_by_a_clock_that_was_not_yet_set_are_kept(tmp_path):
+    with running_station(tmp_path, source=simulator(None, 9)) as rig:
+        rig.finish()
+    with closing(sqlite3.connect(tmp_path / "data/records.sqlite")) as connection, connection:
+        connection.execute("UPDATE results SET decided_at = 60 WHERE sequence IN (1, 2, 7, 8)")
+    Retention(tmp_path / "data", RecordSettings()).write()
+    assert [row["sequence"] for row in rig.station.history.results()] == list(range(3, 10))
