@@ -3,12 +3,14 @@
     python -m benchmarks.gpu SHARED [--steel-model MODEL] [--tile-model MODEL]
 
 SHARED holds data/ and models/. Times run from a frame in host memory to its verdict, so they take
-in both copies. benchmarks/gpu.sh runs the GPU tests first.
+in both copies; the backend's own time, copies included, is given too.
 """
 
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 import typer
@@ -36,7 +38,7 @@ from export.pipeline import export_checkpoint
 from export.settings import Framing
 from training.checkpoint import load_checkpoint
 
-_FRAMES = 100
+_FRAMES = 50
 _STEEL_GOALS = [("fnr", 0.05), ("fnr", 0.1), ("fnr", 0.2), ("fdr", 0.2), ("escape", 0.05)]
 _TILE_GOALS = [("fnr", 0.2), ("escape", 0.2), ("false-reject", 0.1)]
 
@@ -51,7 +53,9 @@ def speeds(name: str, entry: Entry, data: Path) -> Iterator[list[object]]:
             }
             for share in (0.02, 1):
                 frames = stream(data, size, share, _FRAMES)
-                race(contenders, frames[:20], turn=20)  # cuDNN plans for each number of boxes
+                race(
+                    contenders, frames, _FRAMES
+                )  # stock's cuDNN plans anew for each count of boxes
                 ours, theirs = race(contenders, frames, turn=25).values()
                 tiles = inspector.prepare(frames[0])[1]
                 yield [
@@ -59,6 +63,7 @@ def speeds(name: str, entry: Entry, data: Path) -> Iterator[list[object]]:
                     f"{name_of(size)}, {len(tiles)} tile{'s' * (len(tiles) > 1)}",
                     f"{share:.0%}",
                     ours.rejected,
+                    f"{1000 * timeit(partial(inspector.infer, tiles), number=50) / 50:.2f}",
                     f"{ours.mean:.2f}",
                     f"{np.percentile(ours.milliseconds, 99):.2f}",
                     f"{theirs.mean:.1f}",
@@ -110,6 +115,7 @@ def main(shared: Path, steel_model: Path | None = None, tile_model: Path | None 
             "Frame",
             "Defective",
             "Rejected",
+            "Backend ms",
             "Mean ms",
             "p99 ms",
             "Stock ms",

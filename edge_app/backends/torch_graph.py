@@ -25,14 +25,15 @@ class _Step:
 
 
 class TorchGraph:
-    """Call it with a uint8 tile on its device. It is never changed by a call."""
+    """Call it with a uint8 tile on its device. torch.vmap makes it take a batch."""
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def __init__(self, content: bytes, device: torch.device | str = "cpu") -> None:
         """Run the graph once on a blank tile, to settle its shapes and constants."""
         model = onnx.load_from_string(content)
         graph = model.graph
         _require_supported(model)
+        _fix_numerics()
         self._device = device
         self._constants = {tensor.name: self._load(tensor) for tensor in graph.initializer}
         self._steps: list[_Step] = []
@@ -49,7 +50,7 @@ class TorchGraph:
             except (NotImplementedError, TypeError, ValueError) as error:
                 raise _refusal(f"the {node.op_type} node '{node.name}': {error}") from error
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def __call__(self, frame: Tensor) -> dict[str, Tensor]:
         values = {**self._constants, "frame": frame}
         for step in self._steps:
@@ -114,3 +115,12 @@ def _refusal(what: str) -> LineguardError:
         f"The torch backend cannot run {what}. Export the model without it, or choose another "
         "--backend."
     )
+
+
+def _fix_numerics() -> None:
+    """λ̂ is bound to the scores, so kernels are chosen by rule and never by a timing."""
+    torch.backends.cudnn.benchmark = False
+    torch.backends.cudnn.deterministic = True
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cuda.matmul.allow_tf32 = False
+    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False

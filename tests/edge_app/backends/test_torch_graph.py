@@ -117,13 +117,16 @@ def graph_of(body, opset=17):
 
 def assert_matches(content, tile=None, tolerance=1e-5):
     graph = TorchGraph(content)
-    if tile is None:
-        tile = np.random.default_rng(1).integers(0, 256, graph.input_shape, np.uint8)
+    noise = np.random.default_rng(1).integers(0, 256, (2, *graph.input_shape), np.uint8)
+    tile = noise[1] if tile is None else tile
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     expected = onnxruntime.InferenceSession(content, options).run(None, {"frame": tile})
-    for actual, wanted in zip(graph(torch.from_numpy(tile)).values(), expected, strict=True):
-        np.testing.assert_allclose(actual.numpy(), wanted, tolerance, tolerance, strict=True)
+    alone = graph(torch.from_numpy(tile))
+    in_batch = torch.vmap(graph)(torch.from_numpy(np.stack([noise[0], tile])))
+    for name, wanted in zip(graph.output_names, expected, strict=True):
+        for actual in (alone[name], in_batch[name][1]):
+            np.testing.assert_allclose(actual.numpy(), wanted, tolerance, tolerance, strict=True)
 
 
 @pytest.mark.parametrize("body", CASES, ids=range(len(CASES)))
