@@ -32,11 +32,6 @@ class Splits:
         return np.ma.masked_invalid(values).mean(axis=0).filled(np.nan)
 
     @property
-    def overall_risk(self) -> np.ndarray:
-        """What the theorem bounds: a refusal counts as the trivial set, whose loss is 0."""
-        return np.nan_to_num(self.risks).mean(axis=0)
-
-    @property
     def error(self) -> np.ndarray:
         """The Monte Carlo standard error of `mean(risks)`."""
         risks = np.ma.masked_invalid(self.risks)

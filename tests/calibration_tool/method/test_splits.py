@@ -49,4 +49,4 @@ def test_refusals_are_counted_apart_from_the_risk_of_the_rest(units):
     assert splits.issued[0] == 0
     assert np.isnan(splits.mean(splits.risks)[0])
     assert 0 < splits.issued[1] < 1
-    assert splits.overall_risk[1] == pytest.approx(splits.mean(splits.risks)[1] * splits.issued[1])
+    assert splits.mean(splits.risks)[1] == pytest.approx(np.nanmean(splits.risks[:, 1]))
