@@ -20,7 +20,11 @@ class Document(BaseModel):
     """An immutable record. Keys are read in any letter case, and unknown ones are refused."""
 
     model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, protected_namespaces=()
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        protected_namespaces=(),
+        hide_input_in_errors=True,
     )
 
     @model_validator(mode="before")

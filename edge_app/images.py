@@ -1,6 +1,7 @@
 """Image files. Pixels are uint8 or uint16, as (height, width) or (height, width, BGR)."""
 
 import hashlib
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -12,6 +13,7 @@ IMAGE_SUFFIXES = frozenset(
     {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 )
 MAX_PIXELS = 1 << 27
+_JPEG_START, _JPEG_SCAN, _JPEG_END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
 
 
 def is_image(path: Path) -> bool:
@@ -22,14 +24,16 @@ def is_image(path: Path) -> bool:
 def read_image(path: Path) -> np.ndarray:
     """Decode a file at its own bit depth, turned upright as its EXIF tag says."""
     try:
-        # Unlike imread, imdecode refuses a JPEG that was cut short instead of filling it with grey.
-        pixels = cv2.imdecode(
-            np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
-        )
+        content = path.read_bytes()
     except OSError as error:
         raise NotInspected(Reason.UNREADABLE, f"{path.name}: {error.strerror}") from error
-    except cv2.error:
-        pixels = None
+    pixels = None
+    # Some OpenCV releases fill a JPEG that was cut short with grey, and report nothing.
+    cut_short = content[:2] == _JPEG_START and content.rfind(_JPEG_END) < content.rfind(_JPEG_SCAN)
+    if not cut_short:
+        with suppress(cv2.error):
+            flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
+            pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
     if pixels is None:
         raise NotInspected(Reason.UNREADABLE, f"{path.name} is damaged or is not an image")
     return pixels

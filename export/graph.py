@@ -10,12 +10,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.models.detection import MaskRCNN
-from torchvision.models.detection.image_list import ImageList
 from torchvision.ops import MultiScaleRoIAlign
 
 from edge_app.bundle import Budgets
 from export import boxes as box_maths
 from export.resampling import paste, roi_align
+from training.framing import network_input
 
 ScoreMapKind = Literal["instance", "dense", "fused"]
 
@@ -23,12 +23,6 @@ ScoreMapKind = Literal["instance", "dense", "fused"]
 # The table's rows cost the same full or empty, so weak detections fill them. They change no score
 # above torchvision's own cut of 0.05, and win back the FNR floor that the budgets would cost.
 _LEAST_SCORE = 0.01
-
-
-def network_input(network: MaskRCNN, size: tuple[int, int]) -> ImageList:
-    """A blank tile of (width, height), resized and padded by the network's own transform."""
-    channels = len(network.transform.image_mean)
-    return network.transform([torch.zeros(channels, size[1], size[0])])[0]
 
 
 def enlarge(maps: Tensor, size: tuple[int, int]) -> Tensor:

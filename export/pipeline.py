@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from timm.utils import reparameterize_model
+from torchvision.models.detection import MaskRCNN
 
 from edge_app.bundle import Budgets, Bundle, GraphName, Model, class_names, require_vacant
 from edge_app.errors import LineguardError
@@ -18,7 +20,7 @@ from export.reference import source_scores
 from export.settings import Framing, choose_preprocessing, default_budgets
 from export.tracing import trace
 from training.checkpoint import Checkpoint
-from training.network import count_classes
+from training.network import count_classes, has_dense_head
 
 _QUANTISATION_IMAGES = 128
 
@@ -40,10 +42,9 @@ def export_checkpoint(
     quantise_on: Sequence[Path] = (),
 ) -> Exported:
     require_vacant(out)
-    network = checkpoint.network
-    has_dense_head = getattr(network, "dense_head", None) is not None
-    kind = score_map or ("dense" if has_dense_head else "instance")
-    if kind != "instance" and not has_dense_head:
+    network = reparameterize_model(checkpoint.network)  # merges GhostNetV3's training branches
+    kind = score_map or ("dense" if has_dense_head(network) else "instance")
+    if kind != "instance" and not has_dense_head(network):
         raise LineguardError(
             f"A {kind} score map needs a dense head, which this checkpoint lacks. "
             "`lineguard train DATA --from CHECKPOINT` can add one."
@@ -56,7 +57,7 @@ def export_checkpoint(
     graph = FixedGraph(network, size, kind, budgets)
     tiles = probe_tiles(preprocessing)
     full = trace(graph)
-    error = _check_fp32(graph, full, tiles)
+    error = _check_fp32(checkpoint.network, graph, full, tiles)
 
     seen = set(checkpoint.training_images or ())
     int8 = None
@@ -78,13 +79,15 @@ def export_checkpoint(
     return Exported(Bundle.create(out, model, graphs), {"fp32": error, **errors})
 
 
-def _check_fp32(graph: FixedGraph, full: onnx.ModelProto, tiles: Sequence[np.ndarray]) -> float:
-    expected = source_scores(graph, tiles)
+def _check_fp32(
+    source: MaskRCNN, graph: FixedGraph, full: onnx.ModelProto, tiles: Sequence[np.ndarray]
+) -> float:
+    expected = source_scores(source, graph, tiles)
     if graph.kind == "instance" and not np.any(expected):
         # Two empty maps would agree whatever the graph did: check one that keeps weak detections.
         graph = copy.copy(graph)
         graph.least_score = 0.0
-        full, expected = trace(graph), source_scores(graph, tiles)
+        full, expected = trace(graph), source_scores(source, graph, tiles)
     return check_against_source(full, tiles, expected)
 
 

@@ -12,9 +12,11 @@ from export.graph import FixedGraph, enlarge
 
 
 @torch.no_grad()
-def source_scores(graph: FixedGraph, tiles: Sequence[np.ndarray]) -> list[np.ndarray]:
+def source_scores(
+    source: MaskRCNN, graph: FixedGraph, tiles: Sequence[np.ndarray]
+) -> list[np.ndarray]:
     """Score maps from the source model's own forward pass, under the graph's budgets."""
-    network = _with_budgets(graph)
+    network = _with_budgets(source, graph)
     maps = []
     for tile in tiles:
         image = torch.from_numpy(tile[0]).permute(2, 0, 1) / 255
@@ -32,8 +34,8 @@ def source_scores(graph: FixedGraph, tiles: Sequence[np.ndarray]) -> list[np.nda
     return maps
 
 
-def _with_budgets(graph: FixedGraph) -> MaskRCNN:
-    network, budgets = copy.deepcopy(graph.network), graph.budgets
+def _with_budgets(source: MaskRCNN, graph: FixedGraph) -> MaskRCNN:
+    network, budgets = copy.deepcopy(source), graph.budgets
     if budgets:
 
         def keep_candidates(

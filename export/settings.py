@@ -8,14 +8,11 @@ from torchvision.models.detection import MaskRCNN
 
 from edge_app.bundle import Budgets
 from edge_app.errors import LineguardError
-from edge_app.preprocessing import Preprocessing, Region, even_tile
-from export.graph import network_input
+from edge_app.preprocessing import Preprocessing, Region
 from training.checkpoint import Checkpoint
-from training.network import NativeSize
+from training.framing import tile_for
 
 _BUDGETS_AT_200_SQUARE = 500, 96, 12
-_LARGEST_TILE = 1 << 19  # pixels
-_LARGEST_SIDE = 576
 
 
 def default_budgets(network: MaskRCNN, tile: tuple[int, int]) -> Budgets:
@@ -67,21 +64,7 @@ def choose_preprocessing(checkpoint: Checkpoint, framing: Framing) -> Preprocess
         fields["input_size"] = tile
     elif area and base.fit == "tile":
         scaled = round(area[0] * base.scale), round(area[1] * base.scale)
-        fields["input_size"] = _tile_for(checkpoint.network, scaled, base.overlap)
+        fields["input_size"] = tile_for(checkpoint.network, scaled, base.overlap)
     elif trained is None:
         fields["input_size"] = (checkpoint.network.transform.min_size[-1],) * 2
     return Preprocessing(**fields)
-
-
-def _tile_for(network: MaskRCNN, area: tuple[int, int], overlap: int) -> tuple[int, int]:
-    transform = network.transform
-    if isinstance(transform, NativeSize):
-        height = even_tile(area, (area[0], _LARGEST_SIDE), overlap)[1]
-        width = even_tile(area, (_LARGEST_TILE // height, height), overlap)[0]
-        # Whole cells of the dense head, which spares enlarging its map inside the graph.
-        return width + -width % 4, height + -height % 4
-    if network_input(network, area).image_sizes[0][0] > area[1] / 2:
-        return area
-    # The network's transform would halve the frame or worse, and small defects would vanish.
-    short, long = transform.min_size[-1], transform.max_size
-    return even_tile(area, (long, short) if area[0] >= area[1] else (short, long), overlap)
