@@ -23,7 +23,9 @@ PICTURE_SIDE = 1280
 
 
 def encode_jpeg(image: np.ndarray, quality: int) -> bytes:
-    return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+    """Colour is kept at full resolution, or a small mark would fade to grey."""
+    colour = cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444
+    return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality, *colour])[1].tobytes()
 
 
 def encode_picture(view: Result, camera: Camera) -> bytes | None:

@@ -26,7 +26,7 @@ def inspect(rig, part_id):
 
 def reject(rig):
     outcomes = (inspect(rig, f"part {number}") for number in range(100))
-    return next(outcome for outcome in outcomes if outcome["verdict"] == "REJECT")
+    return next(outcome for outcome in outcomes if outcome["views"][0]["flagged_pixels"] > 30)
 
 
 def decode(jpeg):

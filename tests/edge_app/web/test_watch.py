@@ -88,7 +88,7 @@ def test_a_strip_passes_only_while_every_camera_has_a_fresh_pass(line):
     assert line.after(0).status == "REJECT"
     line.decide(PASS, camera="bottom")
     assert line.after(0).status == "PASS"
-    line.after(PASS_SECONDS)
+    line.after(PASS_SECONDS + 0.1)
     line.decide(PASS)
     assert line.after(0).status == "WAITING"
 
