@@ -1,9 +1,6 @@
 """Train a peer on steel/train alone, on the CPU, for a set time.
 
-python -m benchmarks.side_by_side.train_peer DATA PEERS --model yolo26n-seg --minutes 30
-
-Ultralytics trains on one core fewer than the machine has, so budgets are compared in core-minutes:
-on 2 cores, 30 minutes of this stand against 15 of `lineguard train`.
+python -m benchmarks.side_by_side.train_peer DATA PEERS --model yolo26n-seg --minutes 12
 """
 
 import json
@@ -12,10 +9,12 @@ import tempfile
 import time
 from pathlib import Path
 
+import torch
 import typer
 import yaml
 
 from benchmarks.side_by_side.ultralytics_offline import MODELS, import_ultralytics
+from edge_app.backends.processor import usable_cores
 
 CLASSES = ["inclusion", "patch", "scratch"]
 
@@ -39,7 +38,7 @@ def main(
     data: Path,
     peers: Path,
     model: str = MODELS[0],
-    minutes: float = 30,
+    minutes: float = 12,
     weights: Path | None = None,
 ) -> None:
     """Write MODEL.pt and MODEL.json into PEERS. Without --weights it starts from scratch."""
@@ -50,6 +49,8 @@ def main(
     with tempfile.TemporaryDirectory() as scratch:
         dataset = write_dataset(data / "steel/train", Path(scratch), model.endswith("-sem"))
         peer = ultralytics.YOLO(weights or f"{model}.yaml")
+        # Left to itself, it would keep one core idle.
+        peer.add_callback("on_train_start", lambda _: torch.set_num_threads(usable_cores()))
         started = time.process_time()
         peer.train(
             data=dataset,
@@ -71,6 +72,7 @@ def main(
         shutil.copy(peer.trainer.last, peers / f"{model}.pt")
     record = {
         "start": weights.name if weights else "scratch",
+        "minutes": minutes,
         "epochs": peer.trainer.epoch + 1,
         "core_minutes": round((time.process_time() - started) / 60, 1),
     }

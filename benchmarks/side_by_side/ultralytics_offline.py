@@ -17,7 +17,7 @@ def import_ultralytics(folder: Path):
         YOLO_OFFLINE="true",
         YOLO_AUTOINSTALL="false",
         YOLO_CONFIG_DIR=str(folder.resolve()),
-        OMP_NUM_THREADS=str(usable_cores()),  # it would hold itself to one thread
+        OMP_NUM_THREADS=str(usable_cores()),  # it would set 1, for our commands too
     )
     try:
         import ultralytics
