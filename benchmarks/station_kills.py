@@ -54,7 +54,7 @@ def measure(bundle: Path, folder: Path, kills: int, seed: int = 0) -> dict[str, 
     chance, killed_at, damaged, start_seconds = random.Random(seed), [], 0, 1.0
     for kill in range(kills + 1):
         size, began = witness.stat().st_size, time.monotonic()
-        command = [sys.executable, "-c", _VICTIM, config, witness]
+        command = [sys.executable, "-c", _VICTIM, str(config), str(witness)]
         with subprocess.Popen(command, stdin=subprocess.PIPE, cwd=Path(__file__).parents[1]) as run:
             if kill % 5 == 2 and kill < kills:
                 time.sleep(chance.uniform(0, start_seconds))

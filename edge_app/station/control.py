@@ -53,7 +53,7 @@ class ControlServer:
         try:
             with connection.makefile("rb") as lines:
                 request = json.loads(lines.readline(_MAX_REQUEST_BYTES))
-            reply = {"answer": self._answer(request, _who(connection))}
+            reply: dict[str, Any] = {"answer": self._answer(request, _who(connection))}
         except (LineguardError, OSError) as error:
             reply = {"error": str(error)}
         except (ValueError, RecursionError):

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
 from edge_app.backends import find_backend
@@ -69,15 +70,16 @@ class Inspection:
         """Each open trigger, and each frame that a live camera has taken, gets its outcome."""
         with self._lock:
             was_running, self.running = self.running, False
+        streaming = was_running and not self._config.triggered
+        cameras = [lane.capture for lane in self.lanes.values() if streaming and lane.live]
+        for camera in cameras:
+            camera.close()
         for shift in self._shifts.values():
             shift.end()
         for shift in self._shifts.values():
             shift.join(_HUNG_SECONDS)
-        for lane in self.lanes.values():
-            if was_running and lane.live and not self._config.triggered:
-                lane.capture.close()
-                for frame in lane.capture:
-                    self._open_job(frame)
+        for frame in chain.from_iterable(cameras):
+            self._open_job(frame)
         self._ledger.abandon()
 
     def is_hung(self, lane: Lane) -> bool:

@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from collections import deque
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,7 @@ class EvidenceWriter(Writer):
         self._waiting: deque[tuple[int, str, float, int, np.ndarray, np.ndarray]] = deque()
         self._connection: sqlite3.Connection | None = None
 
-    def add(self, outcome: Outcome, bit_depths: dict[str, int]) -> None:
+    def add(self, outcome: Outcome, bit_depths: Mapping[str, int]) -> None:
         """It never waits. A part's views are kept all together or not at all."""
         waiting = len(self._waiting)
         for view in outcome.views:
