@@ -1,6 +1,6 @@
 """Time and memory of reading a large labelled set, as masks and as COCO.
 
-    python -m benchmarks.label_reading [--frames 10000]
+    python -m benchmarks.label_reading masks|COCO [--frames 10000]
 
 The frames are simulated, 1600×256 and all defective. Each step runs in a process of its own.
 """
@@ -62,14 +62,14 @@ def measure(code: str, data: Path) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("format", choices=["masks", "COCO"])
     parser.add_argument("--frames", type=int, default=10_000)
-    frames = parser.parse_args().frames
-    with tempfile.TemporaryDirectory() as name:
-        make_sets(Path(name), frames)
-        print(f"| {frames:,} frames | Open the set | `data check` |\n|---|---|---|")
-        for kind in ("masks", "COCO"):
-            data = Path(name) / kind
-            print(f"| {kind} | {measure(_OPEN, data)} | {measure(_CHECK, data)} |")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        make_sets(Path(folder), arguments.frames)
+        data = Path(folder) / arguments.format
+        print(f"Opening the set: {measure(_OPEN, data)}")
+        print(f"lineguard data check: {measure(_CHECK, data)}")
 
 
 if __name__ == "__main__":

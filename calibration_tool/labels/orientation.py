@@ -16,7 +16,7 @@ def exif_turn(path: Path) -> int:
     with Image.open(path) as image:
         # The base class reads the header alone; PNG's own method would decode every pixel.
         tag = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
-    return tag if tag in range(1, 9) else NO_TURN
+    return tag if isinstance(tag, int) and 1 <= tag <= 8 else NO_TURN
 
 
 def turn_upright(array: np.ndarray, turn: int) -> np.ndarray:

@@ -155,7 +155,7 @@ class Drawing:
         for shape in self.shapes:
             whole = shape.draw(size)
             whole = whole if turn == NO_TURN else turn_upright(whole, turn)
-            x, y, width, height = bounds = cv2.boundingRect(whole.view(np.uint8))
+            x, y, width, height = cv2.boundingRect(whole.view(np.uint8))
             label = ids[shape.name]
             if not width:
                 raise LineguardError(f"a '{shape.name}' is empty or outside the image. Mend it.")
@@ -166,7 +166,7 @@ class Drawing:
                     instance.crop[whole[instance.slices]] = False
             else:
                 crop = whole[y : y + height, x : x + width].copy()
-                instances.append(Instance(label, (x, y, *bounds[2:]), crop))
+                instances.append(Instance(label, (x, y, width, height), crop))
         instances = [instance for instance in instances if instance.crop.any()]
         for instance in sorted(instances, key=lambda i: (-int(i.crop.sum()), i.label)):
             labels[instance.slices][instance.crop] = instance.label

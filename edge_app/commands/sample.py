@@ -9,8 +9,7 @@ from typing import Annotated
 import typer
 
 from edge_app.commands.options import JsonOption
-from edge_app.commands.records import _time_option as time_option
-from edge_app.commands.station_options import ConfigOption
+from edge_app.commands.station_options import ConfigOption, time_option
 from edge_app.sampling.export import Tool, export_sample
 from edge_app.sampling.store import disk_bytes, read_units, unit_folders
 from edge_app.station.remote import data_folder

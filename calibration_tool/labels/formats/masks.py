@@ -65,7 +65,7 @@ class _Mask:
             labels[values == value] = ids[name]
         # A mask that is turned by a tag of its own has been read upright already.
         drawn_on = None if exif_turn(self.path) == NO_TURN else DrawnOn.UPRIGHT
-        _, turn = canvas((labels.shape[1], labels.shape[0]), drawn_on)
+        _, turn = canvas((values.shape[1], values.shape[0]), drawn_on)
         return turn_upright(labels, turn), None
 
 
