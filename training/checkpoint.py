@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
 
-from pydantic import ValidationError, field_validator
+from pydantic import ValidationError
 from safetensors.torch import save
 from torchvision.models.detection import MaskRCNN
 
-from edge_app.documents import Document, explain, write_atomically
+from edge_app.documents import Document, Format1, explain, write_atomically
 from edge_app.errors import LineguardError
 from edge_app.preprocessing import Preprocessing
 from training.backbones import BACKBONES
@@ -37,19 +36,12 @@ class Checkpoint:
 
 
 class _Header(Document):
-    format: Literal[1] = 1
+    format: Format1 = 1
     name: str
     classes: tuple[str, ...]
     preprocessing: Preprocessing
     training_images: tuple[str, ...]
     training_images_complete: bool
-
-    @field_validator("format", mode="before")
-    @classmethod
-    def _known_format(cls, version: Any) -> Any:
-        if isinstance(version, int) and version > 1:
-            raise ValueError("the checkpoint was made by a newer lineguard: upgrade this one")
-        return version
 
 
 def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:

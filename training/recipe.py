@@ -5,14 +5,14 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 
-from edge_app.documents import Document
+from edge_app.documents import Document, Format1
 
 DEFAULT_MINUTES = 20.0
 _WARM_UP = 0.03  # of the run
 
 
 class Recipe(Document):
-    format: Literal[1] = 1
+    format: Format1 = 1
     backbone: str = "mobilenetv3-large"
     weights: str = "imagenet"  # or "none", or a file
     dense_head: bool = True

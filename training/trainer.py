@@ -123,7 +123,7 @@ def _set_modes(network: MaskRCNN, frozen: bool) -> None:
 
 
 def _avoid_slow_kernels(network: MaskRCNN) -> None:
-    """oneDNN's bf16 gradients of strided and 5×5 depthwise layers take up to 30 times fp32's time."""
+    """oneDNN's gradients of strided and 5×5 depthwise layers are far slower in bf16."""
 
     def in_fp32(layer: nn.Conv2d, maps: torch.Tensor) -> torch.Tensor:
         with torch.autocast("cpu", enabled=False):

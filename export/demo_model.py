@@ -1,0 +1,43 @@
+"""Retrain the demo's model on the simulated strip: `python -m export.demo_model`."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import edge_app.demo
+from calibration_tool.labels import LabelOptions
+from edge_app.demo.strip import CLASSES, SimulatedStrip
+from edge_app.documents import write_atomically
+from edge_app.images import encode_png
+from export.pipeline import export_checkpoint
+from export.settings import Framing
+from training.checkpoint import load_checkpoint
+from training.recipe import Recipe
+from training.run import train_model
+
+# The demo calibrates and streams on other seeds.
+_STRIP = SimulatedStrip(seed=4242, defect_rate=0.8)
+_FRAMES = 400
+_RECIPE = Recipe(backbone="mobilenetv3-small", steps=1200)
+
+
+def write_strip(folder: Path, strip: SimulatedStrip, frames: int) -> None:
+    """Write simulated frames and their labels as a mask folder."""
+    for index in range(frames):
+        for kind, pixels in zip(("images", "masks"), strip.frame(index), strict=True):
+            write_atomically(folder / kind / f"{index:04}.png", encode_png(pixels))
+
+
+def retrain(bundle: Path, recipe: Recipe = _RECIPE, frames: int = _FRAMES) -> None:
+    """Replace `bundle`, once its successor has passed export's checks."""
+    with tempfile.TemporaryDirectory() as temporary:
+        data, model, fresh = (Path(temporary, name) for name in ("data", "model", "bundle"))
+        write_strip(data, _STRIP, frames)
+        train_model(data, model, recipe, LabelOptions(independent_images=True))
+        export_checkpoint(load_checkpoint(model), fresh, Framing(), classes=CLASSES)
+        shutil.rmtree(bundle, ignore_errors=True)
+        shutil.copytree(fresh, bundle)
+
+
+if __name__ == "__main__":
+    retrain(Path(edge_app.demo.__file__).with_name("bundle"))
