@@ -71,8 +71,12 @@ def list_files(folder: Path) -> list[Path]:
     files: list[Path] = []
     for parent, folders, names in os.walk(folder, followlinks=True):
         here = Path(parent)
-        if here.is_symlink() and here != folder and here.resolve() in here.absolute().parents:
-            names, folders[:] = [], []
+        if (
+            here != folder
+            and here.is_symlink()
+            and here.parent.resolve().is_relative_to(here.resolve())
+        ):
+            names, folders[:] = [], []  # a link back to a folder above it
         folders[:] = sorted(f for f in folders if not f.startswith((".", "__MACOSX")))
         files += [here / name for name in sorted(names) if not name.startswith(".")]
         if len(files) > MAX_FILES:

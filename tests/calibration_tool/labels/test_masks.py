@@ -192,6 +192,15 @@ def test_masks_match_by_stem_and_only_once(tmp_path):
         read(tmp_path)
 
 
+def test_linked_folders_are_followed_but_not_in_circles(tmp_path):
+    sets.masks(tmp_path / "real")
+    (tmp_path / "set").mkdir()
+    for kind in ("images", "masks"):
+        (tmp_path / "set" / kind).symlink_to(tmp_path / "real" / kind)
+    (tmp_path / "real" / "images" / "again").symlink_to(tmp_path / "real")
+    assert np.array_equal(read(tmp_path / "set")[1], LABELS)
+
+
 def save_turned(path, stored, turn):
     path.parent.mkdir(exist_ok=True)
     exif = Image.Exif()
