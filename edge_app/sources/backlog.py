@@ -31,6 +31,10 @@ class Backlog:
     def full(self) -> bool:
         return len(self._shots) >= self._size or self._bytes >= _MOST_BYTES
 
+    @property
+    def half_empty(self) -> bool:
+        return 2 * len(self._shots) <= self._size and 2 * self._bytes <= _MOST_BYTES
+
     def add(self, shot: Shot) -> None:
         while self.full:
             oldest = self._pop()

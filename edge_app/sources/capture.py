@@ -24,6 +24,9 @@ BACK_OFF = (0.1, 0.25, 0.5, 1.0)  # seconds before each new attempt; the last re
 OPEN_SECONDS = 20.0  # to open a source, or to read one file
 _REMINDER_SECONDS = 0.75  # between the faults that say that an outage goes on
 _TICK_SECONDS = 0.1
+# These leave nothing behind when they cannot be opened, so the same process may try again.
+_CLEAN_REFUSALS = (Kind.RTSP, Kind.V4L2)
+_MOST_REFUSALS = 100
 _READ_AHEAD = 8  # frames, where the source can wait
 
 
@@ -60,6 +63,7 @@ class Capture:
         self._position = self._bookmark.position if self._bookmark else 0
         self._reminder = 0.0
         self._child: Child | None = None
+        self._refusals = 0  # in a row, by that child
         self._thread = threading.Thread(target=self._supervise, name=camera, daemon=True)
 
     def start(self) -> None:
@@ -138,7 +142,8 @@ class Capture:
         shot, sequence = self._backlog.take()
         if self._bookmark and shot.position:
             self._bookmark.position = shot.position
-        self._changed.notify_all()
+        if not self._live and self._backlog.half_empty:  # a refill in bursts costs the reader less
+            self._changed.notify_all()
         return shot.frame(self.camera, sequence, self._live)
 
     def _supervise(self) -> None:
@@ -153,15 +158,18 @@ class Capture:
                 if not self._report(redact(problem, self.settings.address)):
                     return
         finally:
+            if self._child and self._refusals:
+                self._child.stop()
             with self._changed:
                 self.connected, self._ended = False, True
                 self._answered.set()
                 self._changed.notify_all()
 
     def _attempt(self, pause: float) -> str | None:
-        """Run one capture process. Returns why it failed, or None at the source's end."""
+        """Open the source and read it. Returns why that failed, or None at the source's end."""
+        refusals, self._refusals = self._refusals, 0
         try:
-            child = Child(self.camera, self.settings.address)
+            child = (refusals and self._child) or Child(self.camera, self.settings.address)
         except OSError as error:
             self._closing.wait(pause)
             return f"Cannot start the capture process: {error.strerror}."
@@ -170,15 +178,20 @@ class Capture:
         try:
             if self._closing.wait(pause):  # meanwhile, the process loads its libraries
                 return None
-            return self._receive(child)
+            problem = self._receive(child)
+            refused = isinstance(problem, LineguardError) and not self.connected
+            if refused and self._kind in _CLEAN_REFUSALS and refusals < _MOST_REFUSALS:
+                self._refusals = refusals + 1
+            return None if problem is None else str(problem)
         except (EOFError, ConnectionError):
             pass
         finally:
-            child.stop()
+            if not self._refusals:
+                child.stop()
         code = child.process.returncode
         return f"The capture process ended with status {code}. {child.last_words}".strip()
 
-    def _receive(self, child: Child) -> str | None:
+    def _receive(self, child: Child) -> LineguardError | str | None:
         settings, channel = self.settings, child.channel
         channel.send((settings, self._position))
         steady = settings.timeout or math.inf
@@ -190,7 +203,7 @@ class Capture:
             if isinstance(message, StopIteration):
                 return None
             if isinstance(message, LineguardError):
-                return str(message)
+                return message
             if isinstance(message, str):
                 self._warn(message)
                 continue
@@ -227,8 +240,8 @@ class Capture:
 
     def _add(self, shot: Shot) -> None:
         with self._changed:
-            if not self._live:
-                self._changed.wait_for(lambda: not self._backlog.full or self._closing.is_set())
+            if not self._live and self._backlog.full:
+                self._changed.wait_for(lambda: self._backlog.half_empty or self._closing.is_set())
             if not self._closing.is_set():
                 self._backlog.add(shot)
                 self._changed.notify_all()
@@ -244,7 +257,7 @@ class Capture:
     def _report(self, problem: str) -> bool:
         """Mark the outage among the frames. Returns whether another attempt could help."""
         recording = self._kind in REPLAYS
-        if problem != self.problem and not recording:
+        if problem != self.problem and not recording and self._answered.is_set():
             log.warning("%s: %s", self.camera, problem)
         with self._changed:
             began = self.problem is None

@@ -13,6 +13,12 @@ from edge_app.sources.redaction import redact
 log = logging.getLogger(__name__)
 
 _REAP_SECONDS = 2.0
+_TUNING = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # Otherwise glibc hands each frame's buffer back, and page faults double the cost of a frame.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
 
 
 class Child:
@@ -21,7 +27,7 @@ class Child:
     def __init__(self, camera: str, address: str) -> None:
         self.channel, descriptors = Channel.pair()
         self.last_words = ""
-        environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+        environment = {**os.environ, **_TUNING}
         environment.pop("NOTIFY_SOCKET", None)
         # A process group of its own leaves Ctrl-C to the parent; a session of its own would also
         # lose the parent's priority. The address goes by the channel: anyone can read this line.

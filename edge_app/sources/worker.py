@@ -1,4 +1,4 @@
-"""The capture process. It reads one source until that fails; its parent then starts another."""
+"""The capture process. It reads one source when asked, until its parent kills it."""
 
 import ctypes
 import os
@@ -36,8 +36,7 @@ def read_source(settings: SourceSettings, position: int) -> Iterator[Shot | str 
     return (watch_folder if settings.kind is Kind.WATCHED else replay)(settings, position)
 
 
-def serve(channel: Channel) -> None:
-    settings, position = channel.receive()
+def serve(channel: Channel, settings: SourceSettings, position: int) -> None:
     try:
         for shot in read_source(settings, position):
             if isinstance(shot, Shot):
@@ -49,8 +48,6 @@ def serve(channel: Channel) -> None:
         channel.send(error)
     except (cv2.error, MemoryError) as error:
         channel.send(LineguardError(f"Reading {settings} failed: {str(error).strip()}"))
-    while True:  # leaving with messages unread would discard those that the parent has yet to read
-        channel.receive()
 
 
 def main() -> None:
@@ -59,5 +56,9 @@ def main() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() == parent:
         cv2.setNumThreads(1)
+        channel = Channel(link, memory)
         with suppress(EOFError, ConnectionError):
-            serve(Channel(link, memory))
+            while True:  # leaving first could discard messages that the parent has yet to read
+                request = channel.receive()
+                if isinstance(request, tuple):  # not a slot that comes back late
+                    serve(channel, *request)

@@ -31,7 +31,7 @@ def test_files_wait_for_a_slow_reader_and_keep_their_pixels(tmp_path):
         cv2.imwrite(str(tmp_path / f"{number}.png"), pixels)
     with Capture(tmp_path, "top") as capture:
         first = capture.read(PATIENCE)
-        wait_until(lambda: capture._backlog.full)
+        wait_until(lambda: not capture._backlog.half_empty)
         frames = [first, *capture]
         assert capture.finished and capture.read(0) is None
     assert [(f.camera, f.sequence) for f in frames] == [("top", n) for n in range(40)]
@@ -98,6 +98,7 @@ def test_an_absent_camera_is_tried_with_back_off_and_reported_all_along(monkeypa
         frames = read_until(capture, lambda frame: frame.sequence >= 2 and len(pauses) >= 4)
         assert capture.read_after(time.monotonic(), PATIENCE).fault.reason is Reason.NO_CAMERA
         assert not capture.connected and "no such device" in capture.problem
+    assert capture_process() is None
     assert {frame.fault.reason for frame in frames} == {Reason.NO_CAMERA}
     assert pauses[:4] == [0, 0.02, 0.03, 0.03]
 
