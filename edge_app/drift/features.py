@@ -19,13 +19,14 @@ PATCH = 16
 _COARSE = 6  # pixels between the two ends of a coarse difference
 _SCORE_SAMPLES = 256
 _SCORE_FLOOR = 1e-6
+LOWEST_SCORE = math.log(_SCORE_FLOOR)
 
-# One row of float32 for each frame, called its look. All but the last two parts are logarithms,
+# One row of float32 for each frame, called its look. All but the peak score are logarithms,
 # so that a difference is a ratio.
 BRIGHTNESS, BACKGROUND_SCORE, SHARPNESS, CONTRAST, UNEVENNESS, DIRECTION, PEAK_SCORE = range(7)
 WATCHED = slice(BRIGHTNESS, DIRECTION)  # scratches set the direction, so it is no sign of drift
 TEXTURE = slice(SHARPNESS, PEAK_SCORE)  # what a change of exposure leaves alone
-THUMBNAIL = slice(PEAK_SCORE + 1, None)  # a unit vector: a dot product of two is a correlation
+SHADING = slice(PEAK_SCORE + 1, None)  # each patch's brightness against the frame's
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,17 +77,16 @@ def measure(glances: Sequence[Glance]) -> np.ndarray:
     weight = level / level.sum(axis=1, keepdims=True)
     shading = np.log(level)
     shading -= shading.mean(axis=1, keepdims=True)
-    spread = np.linalg.norm(shading, axis=1) + 1e-3
     return np.column_stack(
         [
             np.log(level.mean(axis=1)),
             [glance.background_score for glance in glances],
             np.log(sharpness),
             (weight * np.log(coarse / level)).sum(axis=1),
-            np.log(spread),
+            np.log(np.linalg.norm(shading, axis=1) + 1e-3),
             (weight * np.log(down / across)).sum(axis=1),
             [glance.peak_score for glance in glances],
-            shading / spread[:, None],
+            shading,
         ]
     ).astype(np.float32)
 

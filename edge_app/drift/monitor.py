@@ -28,7 +28,7 @@ class DriftMonitor:
     def __init__(self, controls: Controls) -> None:
         self.looked_at: Counter[str] = Counter()  # frames, by camera
         self._controls = controls
-        self._waiting: dict[str, deque[Result]] = {}
+        self._waiting: dict[str, deque[tuple[Result, str | None]]] = {}
         self._references: dict[str, tuple[Future[Reference], float]] = {}
         self._watches: dict[str, Watch] = {}
         self._stopping = threading.Event()
@@ -47,9 +47,10 @@ class DriftMonitor:
         self._loader.shutdown(cancel_futures=True)
 
     def _hear(self, outcome: Outcome) -> None:
+        coil_id = outcome.coil_id if outcome.part_id is None else None  # a part is its own piece
         for view in outcome.views:
             if view.scores is not None:
-                self._waiting[view.frame.camera].append(view)
+                self._waiting[view.frame.camera].append((view, coil_id))
 
     def _run(self) -> None:
         pause = 0.0
@@ -106,22 +107,28 @@ class DriftMonitor:
         return load_reference(bundle, profile, rest)
 
     def _watch(
-        self, camera: Camera, profile: Profile, reference: Reference, views: list[Result]
+        self,
+        camera: Camera,
+        profile: Profile,
+        reference: Reference,
+        views: list[tuple[Result, str | None]],
     ) -> list[Finding]:
         watch = self._watches.get(camera.name)
         if watch is None or watch.reference is not reference:
             watch = self._watches[camera.name] = Watch(reference)
         settings = camera.bundle.model.preprocessing
+        coil_id = views[-1][1] if views else None
         glances = [
             Glance.at(view.frame.pixels, view.scores, settings)
-            for view in views
-            if view.profile.model_hash == profile.model_hash  # not from before a swap
+            for view, its_coil in views
+            if its_coil == coil_id
+            and view.profile.model_hash == profile.model_hash  # not from before a swap
             and view.frame.pixels is not None
             and view.scores is not None
         ]
         if not glances:
             return []
-        watch.add(measure(glances))
+        watch.add(measure(glances), coil_id)
         self.looked_at[camera.name] += len(glances)
         return watch.findings(profile.threshold if profile.goal.risk is Risk.FDR else None)
 

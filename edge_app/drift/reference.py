@@ -9,9 +9,10 @@ from scipy.special import stdtrit
 from edge_app.drift.features import (
     BACKGROUND_SCORE,
     BRIGHTNESS,
+    LOWEST_SCORE,
     PEAK_SCORE,
+    SHADING,
     TEXTURE,
-    THUMBNAIL,
     WATCHED,
 )
 from edge_app.errors import LineguardError
@@ -19,13 +20,14 @@ from edge_app.errors import LineguardError
 MIN_GROUPS = 10
 _MIN_STRATUM = 5  # groups
 _NEIGHBOURS = 6  # groups
-_BAND = (0.1, 0.9)
+_BAND = (0.05, 0.95)
 _TAIL = 1e-5
 # The shares of pairs from different groups that are taken for one piece, by each likeness.
 _SAME_TEXTURE = 0.05
 _SAME_PICTURE = 0.03
 _SEEN_BEFORE = 0.001
 _HEAVY_TAILS = 4
+_VARIETY = 0.5  # of the reference's variance: independent pieces seldom show less
 
 
 class Reference:
@@ -41,10 +43,12 @@ class Reference:
         self._weight = 1 / sizes[self._group]
         self._texture_scale = self._spread(looks[:, TEXTURE]) + 1e-3
         self._textures = self.texture(looks)
+        self._lighting = np.median(looks[:, SHADING], axis=0)
 
         apart = self._group[:, None] != self._group
         distances = self._distances(looks)
-        correlations = looks[:, THUMBNAIL] @ looks[:, THUMBNAIL].T
+        pictures = self.picture(looks)
+        correlations = pictures @ pictures.T
         self.same_texture = float(np.quantile(distances[apart], _SAME_TEXTURE))
         self.same_picture, self.seen_before = np.quantile(
             correlations[apart], [1 - _SAME_PICTURE, 1 - _SEEN_BEFORE]
@@ -52,13 +56,18 @@ class Reference:
 
         values = self._values(looks, np.where(apart, distances, np.inf))
         means = self._group_means(values, np.ones_like(defective))
-        self._between = means.var(axis=0, ddof=1)
-        self._within = self._spread(values - means[self._group]) ** 2
+        self.between = means.var(axis=0, ddof=1)  # the variance between groups, and within one
+        self.within = self._spread(values - means[self._group]) ** 2
         self.low, self.high = self._band(values, means, defective)
         self._standard_errors = -stdtrit(self.groups - 1, _TAIL)
 
     def texture(self, looks: np.ndarray) -> np.ndarray:
         return looks[:, TEXTURE] / self._texture_scale
+
+    def picture(self, looks: np.ndarray) -> np.ndarray:
+        """Unit vectors of shading, less what the lamps and the lens give to every frame."""
+        own = looks[:, SHADING] - self._lighting
+        return own / (np.linalg.norm(own, axis=1, keepdims=True) + 1e-6)
 
     def values(self, looks: np.ndarray) -> np.ndarray:
         """The watched features, with brightness taken against frames of the most similar texture.
@@ -68,15 +77,20 @@ class Reference:
         """
         return self._values(looks, self._distances(looks))
 
-    def margin(self, pieces: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    def margin(self, pieces: np.ndarray, inside: np.ndarray, among: np.ndarray) -> np.ndarray:
         """How far outside the band a mean over so many pieces may stray.
 
-        `variance` is what was seen inside those pieces. The rest of a group's own variance was not
-        averaged away (as when one exposure repeats), so it stays in the mean. The reference's error
-        is added, and, as in Bernstein's inequality, a term in 1/pieces for the odd, far-off piece.
+        `inside` and `among` are the variances seen inside those pieces and from each to the next.
+        Variance that the reference has and the line does not show was not averaged away, so it
+        stays in the mean: a group's own, as when one exposure repeats, and that between groups, as
+        when the pieces come from a few coils. (For texture, the band allows for the latter.) Added
+        to that are the reference's error and, as in Bernstein's inequality, a term in 1/pieces for
+        the odd piece that is far from all the rest.
         """
-        of_piece = self._between + np.maximum(self._within - variance, 0)
-        error = np.sqrt(of_piece / pieces + self._between / self.groups)
+        of_piece = self.between + np.maximum(self.within - inside, 0)
+        unseen = _VARIETY * (self.between + self.within) - inside - among
+        shared = np.clip(unseen, 0, self.between) * (np.arange(len(self.between)) == BRIGHTNESS)
+        error = np.sqrt(np.maximum(of_piece / pieces, shared) + self.between / self.groups)
         return self._standard_errors * error + _HEAVY_TAILS * np.sqrt(of_piece) / pieces
 
     def flagged_share(self, threshold: float) -> float:
@@ -114,5 +128,5 @@ class Reference:
         strata = [kind.mean(axis=0) for kind in (sound, flawed) if len(kind) >= _MIN_STRATUM]
         low, high = np.min([*ends, *strata], axis=0), np.max([*ends, *strata], axis=0)
         if len(sound) < _MIN_STRATUM:  # nothing says how low a sound frame should score
-            low[BACKGROUND_SCORE] = -np.inf
+            low[BACKGROUND_SCORE] = LOWEST_SCORE
         return low, high

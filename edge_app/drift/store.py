@@ -20,7 +20,7 @@ from edge_app.inspector import Inspector
 from edge_app.profiles import Profile
 
 MAX_FRAMES = 600
-_VERSION = 1  # of the features
+_VERSION = 2  # of the features
 
 logger = logging.getLogger(__name__)
 

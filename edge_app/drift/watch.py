@@ -1,6 +1,6 @@
 """Whether one camera's recent frames differ from the reference by more than chance.
 
-Neighbouring frames that look alike are taken for one piece, and evidence is counted in pieces.
+Evidence is counted in pieces. A piece is a coil, or else a run of frames that look alike.
 """
 
 import math
@@ -9,13 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge_app.drift.features import GRID, PEAK_SCORE, THUMBNAIL
+from edge_app.drift.features import GRID, PEAK_SCORE
 from edge_app.drift.reference import Reference
 
 PIECES = 256  # remembered
 _EVIDENCE = 150  # the fewest frames that can raise an alarm, and the most of one piece that count
 _MEMORY = 32  # frames: the mean of a longer piece follows its latest ones
 _LOOK_BACK = 4  # frames of the current piece that a new frame is held against
+_COIL_STEP, _COIL_LEVEL = 3, 2  # standard deviations, within groups and between them
 _REFERENCE_Z, _LINE_Z = 3.0, 4.5  # the line's share is tested again and again
 
 
@@ -48,55 +49,83 @@ class Watch:
     def __init__(self, reference: Reference) -> None:
         self.reference = reference
         self._recent: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_LOOK_BACK)
+        # One for each new picture: on a uniform strip, sound frames make far fewer pieces.
+        self._peaks: deque[float] = deque(maxlen=PIECES)
         # One row for each piece, the current one first.
         self._means = np.zeros((PIECES, len(FEATURES)))
         self._variances = np.zeros_like(self._means)
         self._frames = np.zeros(PIECES)
-        self._peaks = np.zeros(PIECES, np.float32)
         self._pictures = np.zeros((PIECES, GRID**2), np.float32)
         self._pieces = 0
+        self._coil_id: str | None = None
+        self._coil_start: np.ndarray | None = None
+        self._coil_latest = np.zeros((0, len(FEATURES)))
 
-    def add(self, looks: np.ndarray) -> None:
-        textures, values = self.reference.texture(looks), self.reference.values(looks)
-        for look, texture, value in zip(looks, textures, values, strict=True):
-            if not self._same_piece(texture, look[THUMBNAIL]):
-                self._start_piece(look[THUMBNAIL])
-            self._recent.append((texture, look[THUMBNAIL]))
+    def add(self, looks: np.ndarray, coil_id: str | None = None) -> None:
+        reference = self.reference
+        values = reference.values(looks)
+        self._follow_coil(coil_id, values)
+        for look, texture, picture, value in zip(
+            looks, reference.texture(looks), reference.picture(looks), values, strict=True
+        ):
+            if not self._same_picture(picture):
+                self._peaks.append(look[PEAK_SCORE])
+                if not self._same_surface(texture):
+                    self._start_piece(picture)
+            self._recent.append((texture, picture))
             self._frames[0] = min(self._frames[0] + 1, _EVIDENCE)
             step, share = value - self._means[0], 1 / min(self._frames[0], _MEMORY)
             self._means[0] += share * step
             self._variances[0] = (1 - share) * (self._variances[0] + share * step**2)
-            self._peaks[0] = look[PEAK_SCORE]
 
     def findings(self, fdr_threshold: float | None = None) -> list[Finding]:
         """What has moved. The reject rate counts only under an `fdr` profile."""
         if not self._pieces:
             return []
-        found = [*self._shifts(1, self.reference.high), *self._shifts(-1, self.reference.low)]
+        found = []
+        for sign, edge in ((1, self.reference.high), (-1, self.reference.low)):
+            shifts = np.maximum(self._over_pieces(sign, edge), self._within_coil(sign, edge))
+            for index in np.flatnonzero(shifts):
+                feature, ratio = FEATURES[index], math.exp(sign * shifts[index])
+                change = f"{ratio:.1f} times" if ratio >= 2 else f"{ratio:.0%} of"
+                found.append(Finding(feature.name, f"{change} its usual level", feature.suspects))
         found.sort(key=lambda finding: finding.feature not in _CAUSES)
         return found if fdr_threshold is None else found + self._reject_rate(fdr_threshold)
 
-    def _same_piece(self, texture: np.ndarray, thumbnail: np.ndarray) -> bool:
+    def _follow_coil(self, coil_id: str | None, values: np.ndarray) -> None:
+        if coil_id != self._coil_id:  # another piece, however alike it looks
+            self._coil_id, self._coil_start, self._coil_latest = coil_id, None, values[:0]
+            self._recent.clear()
+            self._pictures[:] = 0
+        if coil_id is not None:
+            self._coil_latest = np.vstack([self._coil_latest, values])[-_EVIDENCE:]
+            if self._coil_start is None and len(self._coil_latest) == _EVIDENCE:
+                self._coil_start = np.median(self._coil_latest, axis=0)
+
+    def _same_picture(self, picture: np.ndarray) -> bool:
+        return any(picture @ other >= self.reference.same_picture for _, other in self._recent)
+
+    def _same_surface(self, texture: np.ndarray) -> bool:
         return any(
-            thumbnail @ picture >= self.reference.same_picture
+            self._coil_id is not None
             or (gap := texture - other) @ gap <= self.reference.same_texture
-            for other, picture in self._recent
+            for other, _ in self._recent
         )
 
-    def _start_piece(self, thumbnail: np.ndarray) -> None:
+    def _start_piece(self, picture: np.ndarray) -> None:
         """A piece that comes round again replaces its old row, since it is no new evidence."""
-        likeness = self._pictures[: self._pieces] @ thumbnail
+        likeness = self._pictures[: self._pieces] @ picture
         if self._pieces and likeness.max() >= self.reference.seen_before:
             replaced = int(likeness.argmax())
         else:
             self._pieces = min(self._pieces + 1, PIECES)
             replaced = self._pieces - 1
-        for column in (self._means, self._variances, self._frames, self._peaks, self._pictures):
+        for column in (self._means, self._variances, self._frames, self._pictures):
             column[1 : replaced + 1] = column[:replaced]
-        self._frames[0], self._pictures[0] = 0, thumbnail
+        self._frames[0], self._pictures[0] = 0, picture
         self._recent.clear()
 
-    def _shifts(self, sign: int, edge: np.ndarray) -> list[Finding]:
+    def _over_pieces(self, sign: int, edge: np.ndarray) -> np.ndarray:
         """Test the last piece, the last two and so on: a gross change shows soon, a slight late."""
         count = np.arange(1, self._pieces + 1)[:, None]
         frames = self._frames[: self._pieces, None]
@@ -104,22 +133,27 @@ class Watch:
         mean, seen = excess.cumsum(axis=0) / count, frames.cumsum(axis=0)
         # Most frames must agree, so that one weld seam or huge defect cannot carry the mean.
         agreeing = (frames * (excess > _TOLERANCE)).cumsum(axis=0)
-        variance = self._variances[: self._pieces].cumsum(axis=0) / count
-        limit = np.maximum(self.reference.margin(count, variance), _TOLERANCE)
+        inside = self._variances[: self._pieces].cumsum(axis=0) / count
+        among = (np.diff(excess, axis=0, prepend=excess[:1]) ** 2 / 2).cumsum(axis=0) / count
+        limit = np.maximum(self.reference.margin(count, inside, among), _TOLERANCE)
         moved = (mean > limit) & (agreeing > seen / 2) & (seen >= _EVIDENCE)
-        findings = []
-        for index in np.flatnonzero(moved.any(axis=0)):
-            ratio = math.exp(sign * mean[moved[:, index], index].max())
-            change = f"{ratio:.1f} times" if ratio >= 2 else f"{ratio:.0%} of"
-            feature = FEATURES[index]
-            findings.append(Finding(feature.name, f"{change} its usual level", feature.suspects))
-        return findings
+        return np.where(moved, mean, 0).max(axis=0)
+
+    def _within_coil(self, sign: int, edge: np.ndarray) -> np.ndarray:
+        """One coil is one piece, and may just be unusual. But it was not so when it began."""
+        if self._coil_start is None:
+            return np.zeros(len(FEATURES))
+        now = np.median(self._coil_latest, axis=0)
+        step, excess = sign * (now - self._coil_start), sign * (now - edge)
+        changed = step > _TOLERANCE + _COIL_STEP * np.sqrt(self.reference.within)
+        unusual = excess > np.maximum(_TOLERANCE, _COIL_LEVEL * np.sqrt(self.reference.between))
+        return np.where(changed & unusual, excess, 0)
 
     def _reject_rate(self, threshold: float) -> list[Finding]:
         usual = self.reference.flagged_share(threshold)
-        now = float(np.mean(self._peaks[: self._pieces] >= np.float32(threshold)))
+        now = float(np.mean(np.array(self._peaks) >= threshold))
         usual_low, usual_high = _wilson(usual, self.reference.groups, _REFERENCE_Z)
-        low, high = _wilson(now, self._pieces, _LINE_Z)
+        low, high = _wilson(now, len(self._peaks), _LINE_Z)
         if low <= usual_high and usual_low <= high:
             return []
         change = f"{now:.0%} against {usual:.0%} in calibration, and an fdr promise depends on it"

@@ -8,7 +8,7 @@ import pytest
 
 from edge_app.backends import fastest_runtime
 from edge_app.demo.strip import SimulatedStrip
-from edge_app.drift.features import BACKGROUND_SCORE, BRIGHTNESS, TEXTURE
+from edge_app.drift.features import BACKGROUND_SCORE, BRIGHTNESS, PEAK_SCORE, TEXTURE
 from edge_app.drift.store import look_at
 from edge_app.drift.watch import Watch
 from edge_app.errors import LineguardError
@@ -85,10 +85,59 @@ def test_one_dark_piece_is_no_evidence_however_long_it_stays(calibration, normal
     varied[:, BRIGHTNESS] += np.random.default_rng(0).normal(0, 0.2, len(varied))
     reference = replace(calibration, looks={"normal": varied}).reference()
     dark = normal.looks["normal"].copy()
-    dark[:, BRIGHTNESS] -= 0.4
+    dark[:, BRIGHTNESS] += np.random.default_rng(1).normal(-0.4, 0.2, len(dark))
     assert list(alarms(Watch(reference), dark))
     assert not list(alarms(Watch(reference), dark[[0] * 1000]))
     assert not list(alarms(Watch(reference), dark[[0, 1, 2] * 300]))
+
+
+@pytest.fixture(scope="module")
+def coils(inspector):
+    """Looks of smooth, sound strip under fixed, uneven light, and coils that differ in shade."""
+    random, lighting = np.random.default_rng(0), np.linspace(0.6, 1.2, 256)
+    plain = (
+        130 + 20 * cv2.GaussianBlur(random.normal(size=(128, 256)), (0, 0), 1) for _ in range(300)
+    )
+    sound = np.array([look_at(inspector, (p * lighting).astype(np.uint8)) for p in plain])
+
+    def coil(frames, shade):
+        looks = sound[random.integers(len(sound), size=frames)]
+        looks[:, BRIGHTNESS] += shade
+        return looks
+
+    looks = np.vstack([coil(4, shade) for shade in random.normal(0, 0.07, 60)])
+    groups = np.arange(240) // 4
+    return Pool({"normal": looks}, groups, np.zeros(240)).reference(), coil
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_coils_of_usual_shades_raise_nothing_but_a_step_inside_one_does(coils, named):
+    reference, coil = coils
+    watch = Watch(reference)
+    for number, shade in enumerate(np.random.default_rng(1).normal(0, 0.07, 40)):
+        for _ in range(30):
+            watch.add(coil(10, shade), f"coil {number}" if named else None)
+            assert not watch.findings()
+    watch.add(coil(200, 0), "last" if named else None)
+    watch.add(coil(200, np.log(0.7)), "last" if named else None)
+    assert [finding.feature for finding in watch.findings()] == ["brightness"]
+
+
+@pytest.mark.parametrize(("rate", "doubted"), [(0.02, True), (0.5, False), (1, True)])
+@pytest.mark.parametrize("coil_id", [None, "one coil"])
+def test_under_fdr_only_the_calibrated_reject_rate_is_quiet(normal, rate, doubted, coil_id):
+    def rejected_at(rate, looks):
+        looks = looks.copy()
+        looks[:, PEAK_SCORE] = np.arange(len(looks)) * 0.618 % 1 < rate
+        return looks
+
+    first = normal.subset(normal.groups < 100)
+    watch = Watch(
+        replace(first, looks={"normal": rejected_at(0.5, first.looks["normal"])}).reference()
+    )
+    watch.add(rejected_at(rate, normal.looks["normal"][100:]), coil_id)
+    assert not watch.findings()
+    assert bool(watch.findings(fdr_threshold=0.5)) == doubted
 
 
 def test_too_few_groups_are_refused(calibration):
