@@ -57,12 +57,13 @@ class Publisher:
         views = tuple(job.views.values())
         in_doubt = self._journal.memory.now.doubt is not None
         verdict, reason = combine(views, self._holds and in_doubt)
+        own = job.setup.fittings[job.cameras[0]].own
         outcome = Outcome(
             sequence=self._journal.sequence.next(),
             decided_at=time.time(),
             verdict=verdict,
             reason=reason,
-            profile=job.setup.active if job.part_id is not None else views[0].profile.name,
+            profile=own.name if own and job.part_id is None else job.setup.active,
             views=views,
             part_id=job.part_id,
             coil_id=job.coil_id,

@@ -74,10 +74,9 @@ class Recorder(Writer):
             connection.executemany("INSERT INTO events VALUES (NULL, ?, ?, ?, ?)", events)
             if outcomes:
                 self._account(first - 1, outcomes[0][0][2], DISK_FAULT)
-                connection.executemany(
-                    f"INSERT INTO results VALUES ({', '.join('?' * len(outcomes[0][0]))})",
-                    [self._with_json(row) for rows in outcomes for row in rows],
-                )
+                table = [self._spelled_out(row) for rows in outcomes for row in rows]
+                places = ", ".join("?" * len(table[0]))
+                connection.executemany(f"INSERT INTO results VALUES ({places})", table)
                 sequence, _, at, *_ = outcomes[-1][0]
                 connection.execute("UPDATE accounted SET sequence = ?, at = ?", (sequence, at))
         for queue, written in ((self._events, events), (self._outcomes, outcomes)):
@@ -93,13 +92,19 @@ class Recorder(Writer):
             self._connection.execute("INSERT INTO gaps VALUES (?, ?, ?, ?, ?)", gap)
             self._connection.execute("UPDATE accounted SET sequence = ?, at = ?", (sequence, at))
 
-    def _with_json(self, row: Row) -> Row:
-        defects = [defect.to_json(self._scales[row[1]]) for defect in row[-1]]
-        return (*row[:-1], json.dumps(defects) if defects else "[]")
+    def _spelled_out(self, row: Row) -> Row:
+        *head, profile, flagged_pixels, budget_full, defects = row
+        runtime, scale = profile.runtime, self._scales[row[1]]
+        return (
+            *head,
+            *(profile.name, profile.revision, profile.model_hash),
+            *(runtime.backend, runtime.precision, flagged_pixels, budget_full),
+            json.dumps([defect.to_json(scale) for defect in defects]),
+        )
 
 
 def _rows(outcome: Outcome) -> list[Row]:
-    """In the order of the results table."""
+    """In the order of the results table. The slow parts are left for the writer to spell out."""
     return [
         (
             outcome.sequence,
@@ -117,11 +122,7 @@ def _rows(outcome: Outcome) -> list[Row]:
             view.frame.sequence,
             view.frame.name and _text(view.frame.name),
             view.frame.captured_at,
-            view.profile.name,
-            view.profile.revision,
-            view.profile.model_hash,
-            view.profile.runtime.backend,
-            view.profile.runtime.precision,
+            view.profile,
             view.flagged_pixels,
             view.scores is not None and view.scores.budget_full,
             view.defects,
