@@ -16,8 +16,9 @@ from edge_app.profiles import Profile, Risk
 from edge_app.station.state import Camera, Controls, Outcome, State
 from edge_app.verdicts import Result
 
-_PERIOD_SECONDS = 0.05
-_BATCH = 10  # frames of one camera in a period; a faster camera is sampled
+_PERIOD_SECONDS = 0.08
+_BATCH = 16  # frames of one camera in a period; a faster camera is sampled
+_LONGEST_WAIT_SECONDS = 0.3  # for a batch to fill, since most of a round's cost is fixed
 _RETRY_SECONDS = 60.0
 _REST = 4  # times as long as the work, when a calibration set has to be scored beside the line
 
@@ -53,10 +54,13 @@ class DriftMonitor:
                 self._waiting[view.frame.camera].append((view, coil_id))
 
     def _run(self) -> None:
-        pause = 0.0
-        while not self._stopping.wait(pause):
-            pause = _PERIOD_SECONDS
-            self._round(self._controls.state())
+        due = 0.0
+        while not self._stopping.is_set():
+            full = any(len(waiting) >= _BATCH // 2 for waiting in self._waiting.values())
+            if full or time.monotonic() >= due:
+                due = time.monotonic() + _LONGEST_WAIT_SECONDS
+                self._round(self._controls.state())
+            self._stopping.wait(_PERIOD_SECONDS)
 
     def _round(self, state: State) -> None:
         profiles = [camera.profiles[state.active_profile] for camera in state.cameras]

@@ -4,7 +4,6 @@ Every estimate weighs groups equally, however many frames each has.
 """
 
 import numpy as np
-from scipy.special import stdtrit
 
 from edge_app.drift.features import (
     BACKGROUND_SCORE,
@@ -32,6 +31,8 @@ _VARIETY = 0.5  # of the reference's variance: independent pieces seldom show le
 
 class Reference:
     def __init__(self, looks: np.ndarray, groups: np.ndarray, defective: np.ndarray) -> None:
+        from scipy.special import stdtrit  # slow to import, and `commission` needs none of it
+
         _, self._group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
         self.groups = len(sizes)
         if self.groups < MIN_GROUPS:

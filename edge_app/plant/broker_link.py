@@ -52,10 +52,10 @@ class BrokerLink:
             client.username_pw_set(settings.username, password)
         client.will_set(f"{topic}/status", _OFFLINE, qos=1, retain=True)
         client.on_connect = self._on_connect
-        client.on_subscribe = lambda _, __, ___, codes, ____: self._check("subscribing", *codes)
+        client.on_subscribe = self._on_subscribe
         client.on_publish = self._on_publish
         client.on_disconnect = self._on_disconnect
-        client.on_message = lambda _, __, m: obey(m.topic.rpartition("/")[2], m.payload)
+        client.on_message = lambda _, __, m: obey(m.topic.rpartition("/")[2], bytes(m.payload))
 
     def open(self) -> None:
         limits = Properties(PacketTypes.CONNECT)
@@ -109,6 +109,9 @@ class BrokerLink:
             client.subscribe([(f"{self._topic}/command/{name}", options) for name in names])
         self.connected = accepted
         self._changed.set()
+
+    def _on_subscribe(self, _: Any, __: Any, ___: int, codes: list[ReasonCode], ____: Any) -> None:
+        self._check("the subscription to commands", *codes)
 
     def _on_publish(self, _: Any, __: Any, message_id: int, code: ReasonCode, ___: Any) -> None:
         if self._check("a message", code):

@@ -143,26 +143,27 @@ class OpcUaServer(PolledServer):
 
     async def _add_variables(self, server: Server) -> None:
         self._namespace = index = await server.register_namespace(NAMESPACE)
-        root = await server.nodes.objects.add_object(
-            ua.NodeId("lineguard", index), f"{index}:lineguard"
-        )
+        root = await server.nodes.objects.add_object(self._node("lineguard"), f"{index}:lineguard")
         for title, signals in (("Status", STATUS), ("Result", RESULT), ("Commands", COMMANDS)):
-            folder = await root.add_folder(ua.NodeId(title, index), f"{index}:{title}")
+            folder = await root.add_folder(self._node(title), f"{index}:{title}")
             for name, signal in signals.items():
                 node = await folder.add_variable(
-                    ua.NodeId(name, index), f"{index}:{name}", signal.zero, _TYPES[signal.kind]
+                    self._node(name), f"{index}:{name}", signal.zero, _TYPES[signal.kind]
                 )
                 await node.set_writable(signals is COMMANDS)
 
+    def _node(self, name: str) -> ua.NodeId:
+        return ua.NodeId(ua.String(name), ua.Int16(self._namespace))
+
     async def _refresh(self) -> None:
         """Nothing here waits, so one read or one notification sees one snapshot."""
-        now = datetime.now(timezone.utc)
+        now = ua.DateTime.now(timezone.utc)
         for name, value in (self._handshake.snapshot() | self._handshake.written).items():
             if self._shown.get(name) != value:
                 self._shown[name] = value
                 variant = ua.Variant(value, _TYPES[_SIGNALS[name].kind])
                 await self._server.write_attribute_value(
-                    ua.NodeId(name, self._namespace),
+                    self._node(name),
                     ua.DataValue(variant, SourceTimestamp=now, ServerTimestamp=now),
                 )
 
