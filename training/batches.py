@@ -15,6 +15,7 @@ from training.augment import Crop, flipped_crop, paste_defects, relight, warped_
 from training.examples import Example, defects_of, labels_of
 from training.recipe import Recipe
 
+_PLAIN = 0.2  # the share of crops that are only mirrored, as the camera might have given them
 _DEFECTIVE = 0.4  # the least share of crops from defective frames, however rare those are
 _PASTE = 0.5  # the share of defect-free crops that are given another frame's defects
 _MOST_INSTANCES = 32  # in one crop's targets, the largest first
@@ -24,10 +25,11 @@ class Batch(NamedTuple):
     images: Tensor  # float (N, channels, height, width), from 0 to 1
     labels: Tensor  # uint8 (N, height, width)
     targets: list[dict[str, Tensor]]  # torchvision's, for the first few images
+    miss_weight: float  # of a missed defect pixel, against a falsely flagged one
 
     def to(self, device: torch.device) -> "Batch":
         targets = [{key: value.to(device) for key, value in t.items()} for t in self.targets]
-        return Batch(self.images.to(device), self.labels.to(device), targets)
+        return Batch(self.images.to(device), self.labels.to(device), targets, self.miss_weight)
 
 
 class Batches(Dataset[Batch]):
@@ -58,6 +60,9 @@ class Batches(Dataset[Batch]):
         # Large defects are few and vary the most, so they are pasted more often.
         weights = np.array([example.defect_area for example in self.defective]) ** 0.25
         self.paste_odds = weights / weights.sum()
+        # Where defects are rare, unseen ones score too low: weigh them as a tenth of all pixels.
+        share = sum(e.defect_area for e in examples) / sum(e.marks.size for e in examples)
+        self.miss_weight = float(np.clip(0.1 / share, 1, 4))
 
     def __getitem__(self, step: int) -> Batch:
         random = np.random.default_rng([self.recipe.seed, self.rank, step])
@@ -73,10 +78,11 @@ class Batches(Dataset[Batch]):
             torch.from_numpy(images).permute(0, 3, 1, 2),
             torch.from_numpy(labels_of(marks)),
             [instance_targets(own) for own in marks[: self.recipe.instance_images]],
+            self.miss_weight,
         )
 
     def _draw(self, random: np.random.Generator) -> Crop:
-        if self.recipe.augmentation == "flip":
+        if self.recipe.augmentation == "flip" or random.random() < _PLAIN:
             example = self.examples[random.integers(len(self.examples))]
             return flipped_crop(example, self.crop, random)
         defective = random.random() < max(_DEFECTIVE, len(self.defective) / len(self.examples))

@@ -1,5 +1,6 @@
 """`lineguard train`."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -88,6 +89,9 @@ def train(
     written = dict(read_document(recipe, Recipe)) if recipe else {}
     settings = Recipe(**written | {key: value for key, value in given.items() if value is not None})
 
+    # Threads that spin while they wait make training 20 times slower beside other work. torch
+    # reads this as it loads.
+    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     from training.framing import Camera
     from training.run import train_model
     from training.start import FineTuning

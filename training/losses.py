@@ -9,18 +9,17 @@ from calibration_tool.labels import IGNORE
 from training.batches import Batch
 from training.network import has_dense_head
 
-_MISS_WEIGHT = 3.0  # a missed defect pixel against a false one: unseen defects score too low
 _CLASS_WEIGHT = 0.1
 _INSTANCE_WEIGHT = 0.1  # beside a dense head; its few images make it the noisier gradient
 
 
-def defect_loss(logits: Tensor, labels: Tensor) -> Tensor:
+def defect_loss(logits: Tensor, labels: Tensor, miss_weight: float = 1) -> Tensor:
     """Cross-entropy, Dice over the batch, and Dice by image, so that small defects count too."""
     logits = functional.interpolate(logits, labels.shape[1:], mode="bilinear")[:, 0]
     known = (labels != IGNORE).float()
     truth = (labels != 0) * known
     entropy = functional.binary_cross_entropy_with_logits(
-        logits, truth, known + (_MISS_WEIGHT - 1) * truth, reduction="sum"
+        logits, truth, known + (miss_weight - 1) * truth, reduction="sum"
     ) / known.sum().clamp(min=1)
     scores = logits.sigmoid() * known
     shared, area = (scores * truth).sum((1, 2)), truth.sum((1, 2))
@@ -66,7 +65,7 @@ class Objective(nn.Module):
             (0, padded[3] - width, 0, padded[2] - height),
             value=IGNORE,
         )
-        loss = defect_loss(dense[0].float(), labels)
+        loss = defect_loss(dense[0].float(), labels, batch.miss_weight)
         loss = loss + _CLASS_WEIGHT * class_loss(dense[1].float(), labels)
         if self.instances:
             loss = loss + _INSTANCE_WEIGHT * self._instance_loss(batch, pyramid)

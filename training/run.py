@@ -139,6 +139,7 @@ def _steps(trainer: Trainer, batches: Batches, process: Process) -> Iterator[tup
             return
         if progress() >= recipe.first_stage_until:
             trainer.freeze_first_stage()
+        torch.manual_seed(recipe.seed + trainer.steps)  # torchvision samples anchors and boxes
         factor = recipe.rate_factor(progress(), trainer.steps * epochs_per_step)
         loss = trainer.step(batch.to(process.device), factor)
         trainer.seconds = process.agree(time.monotonic() - began)

@@ -122,5 +122,5 @@ def test_format_1_still_opens_and_scores_the_same(tmp_path):
     assert (checkpoint.name, checkpoint.classes) == ("mobilenetv3-large", ("pit", "scratch"))
     tile = (np.arange(32 * 32) * 37 % 251).astype(np.uint8).reshape(1, 32, 32, 1)
     expected = np.load(here / "format-1-scores.npy")
-    assert expected.std() > 0.01
-    np.testing.assert_allclose(tile_scores(checkpoint.network, tile), expected, atol=1e-3)
+    assert expected.std() > 1e-3
+    np.testing.assert_allclose(tile_scores(checkpoint.network, tile), expected, atol=1e-4)
