@@ -23,9 +23,9 @@ ALLOWED = {
     for types, operators in [
         (FLOATS, "AveragePool BatchNormalization Ceil Clip Conv ConvTranspose Elu Erf Exp Floor"),
         (FLOATS, "Gemm GlobalAveragePool GlobalMaxPool HardSigmoid HardSwish LeakyRelu Log MatMul"),
-        (FLOATS, "InstanceNormalization LayerNormalization MaxPool Pow PRelu Reciprocal Resize"),
+        (FLOATS, "InstanceNormalization MaxPool Pow PRelu Reciprocal Resize"),
         (FLOATS, "Round Sigmoid Softmax Softplus Sqrt Tanh"),
-        (NUMBERS, "Abs Add ArgMax DepthToSpace Div Equal Greater GreaterOrEqual Less LessOrEqual"),
+        (NUMBERS, "Abs Add DepthToSpace Div Equal Greater GreaterOrEqual Less LessOrEqual"),
         (NUMBERS, "Max Min Mul Neg Pad ReduceMax ReduceMean ReduceMin ReduceSum Relu Sub Sum TopK"),
         (NUMBERS | BOOLS, "Concat Constant Expand Flatten Gather Identity Reshape Shape Slice"),
         (NUMBERS | BOOLS, "Split Squeeze Tile Transpose Unsqueeze Where"),

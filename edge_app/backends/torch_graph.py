@@ -10,7 +10,8 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor
 
-from edge_app.backends.torch_operators import OPERATORS, Setting
+from edge_app.backends.torch_layers import Setting
+from edge_app.backends.torch_operators import OPERATORS
 from edge_app.errors import LineguardError
 
 _OLDEST_OPSET = 13  # Softmax, Squeeze and others meant something else before it

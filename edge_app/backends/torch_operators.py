@@ -6,17 +6,17 @@ reads a tensor's values on the host, so that all of it can be captured in a CUDA
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import reduce
-from typing import Annotated, Any
+from typing import Any
 
 import torch
 from onnx import TensorProto
 from torch import Tensor
 from torch.nn import functional
 
-Setting = Annotated[Any, "known when the graph is loaded"]
-Ints = Sequence[int]
+from edge_app.backends import torch_layers as layers
+from edge_app.backends.torch_layers import Ints, Setting, require
 
 _TYPES = {
     TensorProto.FLOAT: torch.float32,
@@ -27,148 +27,6 @@ _TYPES = {
     TensorProto.INT64: torch.int64,
     TensorProto.BOOL: torch.bool,
 }
-
-
-def _require(supported: object, what: str) -> None:
-    if not supported:
-        raise NotImplementedError(f"{what} is not supported")
-
-
-def _window_padding(x: Tensor, pads: Ints, auto_pad: str, fill: float) -> tuple[Tensor, Ints]:
-    """torch's windows pad both sides alike, so uneven padding is added beforehand."""
-    _require(x.dim() == 4, "a window that is not 2-D")
-    _require(auto_pad in ("NOTSET", "VALID"), f"auto_pad {auto_pad}")
-    top, left, bottom, right = pads
-    if (top, left) == (bottom, right):
-        return x, (top, left)
-    return functional.pad(x, (left, right, top, bottom), value=fill), (0, 0)
-
-
-def _conv(
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    *,
-    kernel_shape: Ints = (),
-    strides: Ints = (1, 1),
-    pads: Ints = (0, 0, 0, 0),
-    dilations: Ints = (1, 1),
-    group: int = 1,
-    auto_pad: str = "NOTSET",
-) -> Tensor:
-    x, padding = _window_padding(x, pads, auto_pad, 0)
-    return functional.conv2d(x, weight, bias, strides, padding, dilations, group)
-
-
-def _conv_transpose(
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    *,
-    kernel_shape: Ints = (),
-    strides: Ints = (1, 1),
-    pads: Ints = (0, 0, 0, 0),
-    output_padding: Ints = (0, 0),
-    dilations: Ints = (1, 1),
-    group: int = 1,
-    auto_pad: str = "NOTSET",
-) -> Tensor:
-    _require(pads[:2] == pads[2:], "uneven padding")
-    x, padding = _window_padding(x, pads, auto_pad, 0)
-    return functional.conv_transpose2d(
-        x, weight, bias, strides, padding, output_padding, group, dilations
-    )
-
-
-def _max_pool(
-    x: Tensor,
-    *,
-    kernel_shape: Ints,
-    strides: Ints = (1, 1),
-    pads: Ints = (0, 0, 0, 0),
-    dilations: Ints = (1, 1),
-    ceil_mode: int = 0,
-    auto_pad: str = "NOTSET",
-    storage_order: int = 0,
-) -> Tensor:
-    x, padding = _window_padding(x, pads, auto_pad, -math.inf)
-    return functional.max_pool2d(x, kernel_shape, strides, padding, dilations, bool(ceil_mode))
-
-
-def _average_pool(
-    x: Tensor,
-    *,
-    kernel_shape: Ints,
-    strides: Ints = (1, 1),
-    pads: Ints = (0, 0, 0, 0),
-    ceil_mode: int = 0,
-    count_include_pad: int = 0,
-    auto_pad: str = "NOTSET",
-) -> Tensor:
-    _require(count_include_pad or pads[:2] == pads[2:], "uneven padding that is not counted")
-    x, padding = _window_padding(x, pads, auto_pad, 0)
-    return functional.avg_pool2d(
-        x, kernel_shape, strides, padding, bool(ceil_mode), bool(count_include_pad)
-    )
-
-
-def _resize(
-    x: Tensor,
-    roi: Setting = None,
-    scales: Setting = None,
-    sizes: Setting = None,
-    *,
-    mode: str = "nearest",
-    coordinate_transformation_mode: str = "half_pixel",
-    nearest_mode: str = "round_prefer_floor",
-    **cubic_and_others: Any,
-) -> Tensor:
-    for name in ("antialias", "axes"):
-        _require(not cubic_and_others.get(name), name)
-    exact = sizes or [scale * side for scale, side in zip(scales, x.shape, strict=True)]
-    size = [math.floor(side) for side in exact]
-    _require(x.dim() == 4 and size[:2] == list(x.shape[:2]), "resizing other than rows and columns")
-    target = {"size": size[2:]} if sizes else {"scale_factor": scales[2:]}
-    grid = coordinate_transformation_mode.removeprefix("pytorch_")
-    if (mode, grid, nearest_mode) == ("nearest", "asymmetric", "floor"):
-        return functional.interpolate(x, **target)
-    whole = all(new % old == 0 for new, old in zip(exact, x.shape, strict=True))
-    if (mode, grid) == ("nearest", "half_pixel") and whole and nearest_mode.startswith("round"):
-        return functional.interpolate(x, **target)
-    _require(mode == "linear" and grid in ("half_pixel", "align_corners"), f"{mode} on {grid}")
-    _require(grid == "half_pixel" or exact == size, "align_corners at a fractional size")
-    return functional.interpolate(
-        x, **target, mode="bilinear", align_corners=grid == "align_corners"
-    )
-
-
-def _batch_norm(
-    x: Tensor,
-    scale: Tensor,
-    bias: Tensor,
-    mean: Tensor,
-    variance: Tensor,
-    *,
-    epsilon: float = 1e-5,
-    momentum: float = 0.9,
-    training_mode: int = 0,
-) -> Tensor:
-    _require(not training_mode, "training mode")
-    return functional.batch_norm(x, mean, variance, scale, bias, eps=epsilon)
-
-
-def _gemm(
-    a: Tensor,
-    b: Tensor,
-    c: Tensor | None = None,
-    *,
-    alpha: float = 1,
-    beta: float = 1,
-    transA: int = 0,
-    transB: int = 0,
-) -> Tensor:
-    a, b = a.T if transA else a, b.T if transB else b
-    return a @ b * alpha if c is None else torch.addmm(c, a, b, alpha=alpha, beta=beta)
 
 
 def _hard_sigmoid(x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
@@ -236,7 +94,7 @@ def _pad(x: Tensor, pads: Setting, value: Setting = None, *, mode: str = "consta
     widths = [pads[axis + end] for axis in reversed(range(x.dim())) for end in (0, x.dim())]
     if mode == "constant":
         return functional.pad(x, widths, value=value[0] if isinstance(value, list) else value)
-    _require(mode in ("reflect", "edge") and x.dim() == 4 and not any(widths[4:]), f"{mode} here")
+    require(mode in ("reflect", "edge") and x.dim() == 4 and not any(widths[4:]), f"{mode} here")
     return functional.pad(x, widths[:4], "reflect" if mode == "reflect" else "replicate")
 
 
@@ -271,7 +129,7 @@ def _depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
 
 
 def _cast(x: Tensor, *, to: int, saturate: int = 1) -> Tensor:
-    _require(to in _TYPES, f"the type {TensorProto.DataType.Name(to)}")
+    require(to in _TYPES, f"the type {TensorProto.DataType.Name(to)}")
     return x.to(_TYPES[to])
 
 
@@ -288,22 +146,22 @@ _PLAIN = {
 
 OPERATORS: dict[str, Callable[..., Any]] = {
     **_PLAIN,  # type: ignore[dict-item]
-    "AveragePool": _average_pool,
-    "BatchNormalization": _batch_norm,
+    "AveragePool": layers.average_pool,
+    "BatchNormalization": layers.batch_norm,
     "Cast": _cast,
     "Clip": _clip,
     "Concat": lambda *xs, axis: torch.cat(xs, axis),
     "Constant": lambda *, value: value,
     "ConstantOfShape": _constant_of_shape,
-    "Conv": _conv,
-    "ConvTranspose": _conv_transpose,
+    "Conv": layers.conv,
+    "ConvTranspose": layers.conv_transpose,
     "DepthToSpace": _depth_to_space,
     "Div": lambda a, b: torch.div(a, b, rounding_mode=None if a.is_floating_point() else "trunc"),
     "Elu": lambda x, *, alpha=1.0: functional.elu(x, alpha),
     "Expand": _expand,
     "Flatten": lambda x, *, axis=1: x.reshape(math.prod(x.shape[:axis]), -1),
     "Gather": _gather,
-    "Gemm": _gemm,
+    "Gemm": layers.gemm,
     "GlobalAveragePool": lambda x: x.mean(tuple(range(2, x.dim())), keepdim=True),
     "GlobalMaxPool": lambda x: x.amax(tuple(range(2, x.dim())), keepdim=True),
     "HardSigmoid": _hard_sigmoid,
@@ -313,7 +171,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     ),
     "LeakyRelu": lambda x, *, alpha=0.01: functional.leaky_relu(x, alpha),
     "Max": lambda *xs: reduce(torch.maximum, xs),
-    "MaxPool": _max_pool,
+    "MaxPool": layers.max_pool,
     "Min": lambda *xs: reduce(torch.minimum, xs),
     "Pad": _pad,
     "Pow": lambda x, exponent: x.pow(exponent).to(x.dtype),
@@ -323,7 +181,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "ReduceMin": _reduction(torch.amin),
     "ReduceSum": _reduction(torch.sum),
     "Reshape": _reshape,
-    "Resize": _resize,
+    "Resize": layers.resize,
     "Shape": lambda x, *, start=0, end=None: torch.tensor(x.shape[start:end], dtype=torch.int64),
     "Slice": _slice,
     "Softmax": lambda x, *, axis=-1: x.softmax(axis),

@@ -21,7 +21,7 @@ from edge_app.backends.nvidia import driver_installed
 from edge_app.backends.onnxruntime import OnnxRuntime
 from edge_app.backends.tensorrt import TensorRT
 from edge_app.backends.torch_cuda import TorchCuda
-from edge_app.bundle import Bundle
+from edge_app.bundle import Budgets, Bundle, Graph
 from edge_app.errors import NotInspected, Reason
 from edge_app.images import read_image
 from edge_app.inspector import Inspector
@@ -81,6 +81,36 @@ def test_scores_match_onnx_runtime(backend, stock, tiles, precision, tolerance):
     assert np.median([difference(a["scores"], e["scores"]) for a, e in pairs]) < tolerance
 
 
+def test_torch_runs_every_backbone():
+    import torch
+
+    from export.graph import FixedGraph
+    from export.parity import relative_error
+    from export.precision import to_half
+    from export.tracing import trace
+    from training.backbones import BACKBONES
+    from training.network import add_dense_head, build_network
+
+    torch.manual_seed(0)
+    noise = list(np.random.default_rng(0).integers(0, 256, (2, 1, 64, 96, 3), np.uint8))
+    for name in BACKBONES:
+        network = build_network(name, channels=3, classes=2)
+        add_dense_head(network)
+        budgets = Budgets(candidates=64, proposals=16, detections=4)
+        full = trace(FixedGraph(network, (96, 64), "fused", budgets))
+        graphs = [
+            Graph(precision, model.SerializeToString(), "", tiles=2)
+            for precision, model in (("fp32", full), ("fp16", to_half(full)))
+        ]
+        expected = OnnxRuntime(graphs[0], "fp32").run(noise)[1]
+        for graph, tolerance in zip(graphs, (1e-3, 0.05), strict=True):
+            with load(TorchCuda, graph) as loaded:
+                actual = loaded.run(noise)[1]
+            # Untrained detections are all near ties, so the dense head stands for the network.
+            assert relative_error(actual["classes"], expected["classes"]) < tolerance, name
+            assert 0 <= actual["scores"].min() <= actual["scores"].max() <= 1, name
+
+
 def test_a_tile_scores_the_same_alone_and_among_others(backend, stock, tiles):
     with load(backend, replace(stock.graph("fp16"), tiles=4)) as loaded:
         alone = [loaded.run([tile])[0] for tile in tiles]
@@ -93,7 +123,7 @@ def test_torch_scores_the_same_in_another_process(stock, tiles, tmp_path):
     script = f"""
 import numpy as np, torch
 from edge_app.backends.torch_cuda import TorchCuda
-from edge_app.bundle import Bundle
+from edge_app.bundle import Budgets, Bundle, Graph
 torch.backends.cudnn.benchmark = True
 tiles = list(np.load("tiles.npz").values())
 for name in ("fp16", "fp32"):

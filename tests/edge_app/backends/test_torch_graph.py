@@ -11,6 +11,7 @@ from onnx import numpy_helper, parser
 
 from edge_app.bundle import Bundle
 from edge_app.errors import LineguardError
+from tests.tensorrt_rtx import ALLOWED
 from tests.torch_threads import one_torch_thread  # noqa: F401
 
 torch = pytest.importorskip("torch")
@@ -137,6 +138,10 @@ def test_an_operator_matches_onnx_runtime(body):
 def test_every_operator_has_a_case():
     models = [onnx.load_from_string(graph_of(body)) for body in CASES]
     assert {node.op_type for model in models for node in model.graph.node} == OPERATORS.keys()
+
+
+def test_it_has_every_operator_that_an_export_may_use():
+    assert ALLOWED.keys() <= OPERATORS.keys()
 
 
 @pytest.mark.parametrize(
