@@ -1,6 +1,7 @@
 """Milliseconds a frame through `lineguard inspect` and `lineguard run`, once they have started.
 
 Both are real processes with their defaults. They read uncompressed files, as raw as a camera's.
+A frame that was not inspected costs its time and does not count.
 """
 
 import subprocess
@@ -32,15 +33,14 @@ def time_commands(bundle: Path, frames: Sequence[np.ndarray], rounds: int) -> tu
             else:
                 path.hardlink_to(folder / f"{index % len(frames)}.ppm")
         timed = _inspect(bundle, folder), _run(bundle, folder)
-    assert all(len(times) == count for times in timed), "a frame had no verdict"
-    inspect, run = (1000 * (times[-1] - times[0]) / (count - 1) for times in timed)
+    inspect, run = (1000 * (times[-1] - times[0]) / (len(times) - 1) for times in timed)
     return inspect, run
 
 
 def _inspect(bundle: Path, frames: Path) -> list[float]:
     command = [*_LINEGUARD, "inspect", bundle, frames]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        times = [time.perf_counter() for _ in process.stdout]
+        times = [time.perf_counter() for line in process.stdout if b"NOT_INSPECTED" not in line]
         if process.wait():
             sys.exit(process.stderr.read().decode())
     return times

@@ -1,7 +1,6 @@
 """The ONNX operators that are a network's layers, written as `torch_operators` describes."""
 
 import math
-from collections.abc import Sequence
 from typing import Annotated, Any
 
 import torch
@@ -9,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 Setting = Annotated[Any, "known when the graph is loaded"]
-Ints = Sequence[int]
+Ints = list[int] | tuple[int, ...]
 
 
 def require(supported: object, what: str) -> None:

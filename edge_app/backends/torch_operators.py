@@ -18,7 +18,7 @@ from torch.nn import functional
 from edge_app.backends import torch_layers as layers
 from edge_app.backends.torch_layers import Ints, Setting, require
 
-_TYPES = {
+_TYPES: dict[int, torch.dtype] = {
     TensorProto.FLOAT: torch.float32,
     TensorProto.FLOAT16: torch.float16,
     TensorProto.DOUBLE: torch.float64,
