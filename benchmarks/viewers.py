@@ -26,7 +26,7 @@ from edge_app.station.config import StationConfig
 from edge_app.station.station import Station
 from edge_app.verdicts import Verdict
 
-SPELL_SECONDS = 1.0
+SPELL_SECONDS = 1.2
 SETTLE_SECONDS = 0.1
 
 
@@ -83,7 +83,7 @@ def main() -> None:
     parser.add_argument("bundle", type=Path)
     parser.add_argument("frames", type=Path)
     parser.add_argument("--viewers", type=int, default=5)
-    parser.add_argument("--pairs", type=int, default=22, help="of spells")
+    parser.add_argument("--pairs", type=int, default=20, help="of spells")
     arguments = parser.parse_args()
     source = {"address": arguments.frames, "loop": True}
     with tempfile.TemporaryDirectory() as folder:

@@ -19,7 +19,7 @@ from edge_app.station.state import Controls
 from edge_app.web.access import Access
 from edge_app.web.changes import change_routes
 from edge_app.web.guard import Guard
-from edge_app.web.live import TICK_SECONDS, Live
+from edge_app.web.live import Live
 from edge_app.web.metrics import Metrics
 from edge_app.web.readings import live_routes, record_routes
 from edge_app.web.settings import WebSettings
@@ -41,7 +41,7 @@ def build_app(
                 await live.tick()
             except Exception:  # viewers hear nothing, and so show OFFLINE
                 log.exception("The screen could not be updated")
-            await asyncio.sleep(TICK_SECONDS)
+            await live.pause()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import math
 import time
 from collections.abc import AsyncIterator, Callable
 from typing import Any
@@ -16,10 +17,11 @@ from edge_app.verdicts import Result
 from edge_app.web.watch import Glance, Watch
 from edge_app.web.wire import state_json
 
-TICK_SECONDS = 0.25
+QUICKEST_TICK, SLOWEST_TICK = 0.25, 0.75  # seconds
+PICTURE_SHARE = 0.015  # of one core; where pictures would take more, the ticks slow down
 STREAM_SECONDS = 30  # then a viewer asks again, and its token is checked again
 MAX_VIEWERS = 50
-PICTURE_SIDE = 1280
+PICTURE_SIDE = 1600
 
 
 def encode_jpeg(image: np.ndarray, quality: int) -> bytes:
@@ -34,8 +36,10 @@ def encode_picture(view: Result, camera: Camera) -> bytes | None:
     if pixels is None:
         return None
     bit_depth = camera.bundle.model.preprocessing.bit_depth
+    longest = max(pixels.shape[:2])
+    side = longest // math.ceil(longest / PICTURE_SIDE)  # a whole factor is much the quickest
     try:
-        image = draw_overlay(pixels, [(view.flagged, FLAGGED)], PICTURE_SIDE, bit_depth)
+        image = draw_overlay(pixels, [(view.flagged, FLAGGED)], side, bit_depth)
         return encode_jpeg(image, quality=80)
     except cv2.error:  # a frame in the wrong format has its verdict, and no picture
         return None
@@ -52,6 +56,7 @@ class Live:
         self._published = asyncio.Event()
         self._state_event = b""
         self._encoding = asyncio.Lock()
+        self._spent = 0.0  # CPU seconds on pictures since the last pause
         self._encoded: dict[str, tuple[Result, bytes | None]] = {}
         self._published_pictures: dict[str, bytes | None] = {}
         self._pictures_event = _event("pictures", [])
@@ -66,9 +71,20 @@ class Live:
             for camera in glance.state.cameras:
                 view = views.get(camera.name)
                 if view and view is not self._encoded.get(camera.name, (None,))[0]:
-                    jpeg = await asyncio.to_thread(encode_picture, view, camera)
+                    jpeg = await asyncio.to_thread(self._encode, view, camera)
                     self._encoded[camera.name] = view, jpeg
             return {name: self._encoded[name][1] for name in views}
+
+    def _encode(self, view: Result, camera: Camera) -> bytes | None:
+        began = time.thread_time()
+        jpeg = encode_picture(view, camera)
+        self._spent += time.thread_time() - began
+        return jpeg
+
+    async def pause(self) -> None:
+        """Wait for the next tick."""
+        spent, self._spent = self._spent, 0.0
+        await asyncio.sleep(min(max(spent / PICTURE_SHARE, QUICKEST_TICK), SLOWEST_TICK))
 
     async def tick(self) -> None:
         glance = self.glance()
