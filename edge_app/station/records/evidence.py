@@ -24,6 +24,7 @@ class EvidenceWriter(Writer):
     """A burst of rejects waits in memory. Past that, a reject has a record but no picture."""
 
     job = "keep evidence"
+    grace = 20.0
 
     def __init__(self, folder: Path) -> None:
         super().__init__()

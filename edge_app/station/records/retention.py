@@ -32,6 +32,7 @@ class RecordSettings(Document):
 
 class Retention(Writer):
     job = "remove old records"
+    grace = 20.0
     period = 5.0  # and so the most that a power cut loses
 
     def __init__(self, folder: Path, settings: RecordSettings) -> None:

@@ -14,6 +14,7 @@ class Writer(ABC):
 
     job: str  # completes "Cannot ..."
     period = 0.05
+    grace = 0.0  # more seconds before a stall is an alarm, where large writes are usual
 
     def __init__(self) -> None:
         self._stopping = threading.Event()
@@ -30,7 +31,7 @@ class Writer(ABC):
 
     @property
     def fault(self) -> str | None:
-        stalled = "the disk does not answer" if time.monotonic() > self._due else None
+        stalled = "the disk does not answer" if time.monotonic() > self._due + self.grace else None
         cause = self._error or stalled
         return cause and f"Cannot {self.job}: {cause}. Inspection goes on. Check the disk."
 
