@@ -12,7 +12,7 @@ from calibration_tool.labels.options import DrawnOn
 from calibration_tool.labels.orientation import lay_labels
 from edge_app.errors import LineguardError
 from edge_app.images import read_image
-from edge_app.verdicts import connected_regions
+from edge_app.regions import Regions
 
 IGNORE = 255
 Size = tuple[int, int]  # width, height
@@ -57,7 +57,8 @@ class Labelled:
         for label in np.unique(self.labels[self.defects]).tolist():
             mask = self.labels == label
             left, top, across, down = cv2.boundingRect(mask.view(np.uint8))
-            numbers, regions = connected_regions(mask[top : top + down, left : left + across])
+            found = Regions(mask[top : top + down, left : left + across])
+            numbers, regions = found.numbers, np.column_stack([found.boxes(), found.areas])
             for number, (x, y, width, height, _) in enumerate(regions.tolist(), 1):
                 crop = numbers[y : y + height, x : x + width] == number
                 found.append(Instance(label, (left + x, top + y, width, height), crop))

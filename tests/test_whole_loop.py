@@ -1,0 +1,128 @@
+"""Drift, alarm, sample, labels, audit, recalibration and a live swap, on one running station.
+
+The model is the demo's. The strip is simulated, and so are its labels.
+"""
+
+import itertools
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
+
+import numpy as np
+
+from calibration_tool.demo.stage import MODEL
+from edge_app.bundle import Bundle
+from edge_app.demo.strip import CLASSES, SimulatedStrip
+from edge_app.drift.monitor import DriftMonitor
+from edge_app.drift.store import load_reference
+from edge_app.images import encode_png, image_hash, read_image
+from edge_app.profiles import read_profiles
+from edge_app.sampling.store import unit_folders
+from edge_app.verdicts import Verdict
+from tests.edge_app.sampling.line import label_in_labelme
+from tests.edge_app.station.rig import running_station, wait_until
+
+ALPHA = 0.1
+# With confidence, since a profile in expectation is above α on many a single calibration set.
+GOAL = ["--risk", "fnr", "--alpha", ALPHA, "--confidence", 0.99, "--backend", "onnxruntime"]
+CLEAN = SimulatedStrip(defect_rate=0.8)
+DRIFTED = replace(CLEAN, light=0.35, defocus=2)
+UNITS = 100
+
+
+class Camera:
+    """Drops simulated frames into the folder that the station watches."""
+
+    def __init__(self, rig, folder):
+        self.truth = {}
+        self._rig, self._folder, self._numbers = rig, folder, itertools.count()
+
+    def show(self, strip, seed, frames):
+        seen = len(self._rig.outcomes)
+        for index in range(frames):
+            pixels, labels = replace(strip, seed=seed).frame(index)
+            self.truth[image_hash(pixels)] = labels
+            (self._folder / f"{next(self._numbers):05}.png").write_bytes(encode_png(pixels))
+            wait_until(lambda index=index: len(self._rig.outcomes) > seen + index - 4)
+        wait_until(lambda: len(self._rig.outcomes) == seen + frames)
+        return self._rig.outcomes[seen:]
+
+    def missed_share(self, outcomes):
+        """The realised FNR, from the flagged sets that the station itself gave."""
+        shares = []
+        for (view,) in (outcome.views for outcome in outcomes):
+            defects = self.truth[image_hash(view.frame.pixels)] > 0
+            if defects.any():
+                shares.append(1.0 if view.flagged is None else 1 - view.flagged[defects].mean())
+        return np.mean(shares)
+
+
+def test_from_drift_back_to_a_kept_promise(tmp_path, lineguard):
+    bundle = shutil.copytree(MODEL, tmp_path / "bundle")
+
+    def calibrate(*data):
+        lineguard("calibrate", bundle, *data, *GOAL)
+        # Measured now, so that the test need not wait for the monitor to do it beside the line.
+        load_reference(Bundle.open(bundle), read_profiles(Bundle.open(bundle)).profiles[0])
+
+    first, sample, watched = tmp_path / "first", tmp_path / "sample", tmp_path / "camera"
+    for folder in (first / "images", first / "masks", watched):
+        folder.mkdir(parents=True)
+    (first / "classes.txt").write_text("\n".join(CLASSES))
+    for index in range(UNITS):
+        for kind, image in zip(
+            ("images", "masks"), replace(CLEAN, seed=101).frame(index), strict=True
+        ):
+            (first / kind / f"{index}.png").write_bytes(encode_png(image))
+    calibrate(first, "--independent-images")
+
+    settings = {"drift": {}, "sampling": {"share": 1, "frames_per_unit": 1}}
+    with running_station(tmp_path, source=f"watch:{watched}", bundle=bundle, **settings) as rig:
+        station, camera = rig.station, Camera(rig, watched)
+        config = ["--config", station.config_path]
+        (monitor,) = (service for service in station.services if isinstance(service, DriftMonitor))
+        seeds = itertools.count(1000)
+
+        before = camera.show(CLEAN, 102, UNITS)
+        assert camera.missed_share(before) < ALPHA
+        wait_until(lambda: camera.show(CLEAN, next(seeds), 5) and monitor.looked_at.total())
+        assert station.state().doubt is None
+
+        wait_until(lambda: camera.show(DRIFTED, next(seeds), 10) and station.state().doubt)
+        assert "brightness" in station.state().doubt
+        in_doubt = camera.show(DRIFTED, 103, UNITS)
+        assert all(outcome.in_doubt for outcome in in_doubt)
+        assert camera.missed_share(in_doubt) > 1.5 * ALPHA
+
+        wait_until(lambda: len(unit_folders(station.config.data_folder)) == len(rig.outcomes), 180)
+        lineguard("sample", "export", sample, "--latest", UNITS, *config)
+        for image in sample.glob("images/*.png"):
+            label_in_labelme(
+                image.with_suffix(".json"), camera.truth[image_hash(read_image(image))]
+            )
+        audit = json.loads(lineguard("audit", bundle, sample, "--json", fails=True).out)
+        assert audit["audited"] == UNITS and audit["profiles"][0]["alarm_after"]
+
+        calibrate(sample)
+        old = before[0].views[0].profile.revision
+        assert camera.show(DRIFTED, next(seeds), 1)[0].views[0].profile.revision == old
+        with ThreadPoolExecutor(1) as operator:
+            swap = operator.submit(lineguard, "station", "swap", *config)
+            while not wait([swap], timeout=0.2).done:
+                camera.show(DRIFTED, next(seeds), 1)
+            swap.result()
+        station.acknowledge_doubt("quality engineer")
+
+        looked_at = monitor.looked_at.total()
+        after = camera.show(DRIFTED, 104, 200)
+        assert {outcome.views[0].profile.revision for outcome in after}.isdisjoint([old])
+        assert camera.missed_share(after) < ALPHA
+        enough = looked_at + 200  # frames for the monitor to judge the new calibration set by
+        wait_until(
+            lambda: camera.show(DRIFTED, next(seeds), 5) and monitor.looked_at.total() > enough
+        )
+        assert station.state().doubt is None
+
+    assert len(rig.outcomes) == len(camera.truth)
+    assert Verdict.NOT_INSPECTED not in {outcome.verdict for outcome in rig.outcomes}
