@@ -1,6 +1,9 @@
 """Train a peer on steel/train alone, on the CPU, for a set time.
 
-python -m benchmarks.side_by_side.train_peer DATA PEERS --model yolo26n-seg --minutes 12
+python -m benchmarks.side_by_side.train_peer DATA PEERS --model yolo26n-seg --minutes 24
+
+Ultralytics leaves one core idle, so budgets are compared in core-minutes: on 2 cores, 24 minutes of
+this stand against 12 of `lineguard train`.
 """
 
 import json
@@ -9,12 +12,10 @@ import tempfile
 import time
 from pathlib import Path
 
-import torch
 import typer
 import yaml
 
 from benchmarks.side_by_side.ultralytics_offline import MODELS, import_ultralytics
-from edge_app.backends.processor import usable_cores
 
 CLASSES = ["inclusion", "patch", "scratch"]
 
@@ -38,7 +39,7 @@ def main(
     data: Path,
     peers: Path,
     model: str = MODELS[0],
-    minutes: float = 12,
+    minutes: float = 24,
     weights: Path | None = None,
 ) -> None:
     """Write MODEL.pt and MODEL.json into PEERS. Without --weights it starts from scratch."""
@@ -49,8 +50,6 @@ def main(
     with tempfile.TemporaryDirectory() as scratch:
         dataset = write_dataset(data / "steel/train", Path(scratch), model.endswith("-sem"))
         peer = ultralytics.YOLO(weights or f"{model}.yaml")
-        # Left to itself, it would keep one core idle.
-        peer.add_callback("on_train_start", lambda _: torch.set_num_threads(usable_cores()))
         started = time.process_time()
         peer.train(
             data=dataset,
