@@ -18,7 +18,7 @@ from calibration_tool.method.selection import Refusal, choose
 from edge_app.documents import explain
 from edge_app.errors import LineguardError
 from edge_app.profiles import Goal, Grid, Price, Risk
-from edge_app.verdicts import connected_regions
+from edge_app.regions import Regions
 
 __all__ = ["Calibrator", "Guarantee", "LineguardError", "Refusal"]
 
@@ -48,7 +48,7 @@ class Guarantee:
         return _score_map(scores, "The score map") >= np.float32(self.threshold)
 
     def rejects(self, scores: ArrayLike) -> bool:
-        areas = connected_regions(self.flagged(scores))[1][:, 4]
+        areas = Regions(self.flagged(scores)).areas
         return bool(areas.max(initial=0) >= self.goal.min_area)
 
 

@@ -115,21 +115,14 @@ class Layout:
         whole[self.region.slices] = joined
         return whole
 
-    def locate(self, x: float, y: float) -> tuple[int, float, float]:
-        """The tile that owns a point of the frame, and the point in that tile's pixels."""
-        x = min(
-            (x - self.region.x) * self.scaled_size[0] / self.region.width, self.scaled_size[0] - 1
-        )
-        y = min(
-            (y - self.region.y) * self.scaled_size[1] / self.region.height, self.scaled_size[1] - 1
-        )
-        index = next(
-            i
-            for i, tile in enumerate(self.tiles)
-            if y < tile.owned[0].stop and x < tile.owned[1].stop
-        )
-        rows, columns = self.tiles[index].source
-        return index, x - columns.start, y - rows.start
+    def locate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The tile that owns each x, y of the region, and the same point in that tile's pixels."""
+        region = self.region
+        points = (points - (region.x, region.y)) * self.scaled_size / (region.width, region.height)
+        corners = np.array([[t.source[1].start, t.source[0].start] for t in self.tiles])
+        ends = np.array([[t.owned[1].stop, t.owned[0].stop] for t in self.tiles])
+        owners = (points[:, None] < ends).all(2).argmax(1)
+        return owners, points - corners[owners]
 
 
 class Preprocessing(Document):

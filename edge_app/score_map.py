@@ -11,6 +11,7 @@ from edge_app.preprocessing import Layout
 
 # Resizing averages scores, so it can exceed their peak only by rounding, and by far less than this.
 _ROUNDING = 1e-4
+_BOX_MARGIN = 2  # pixels by which a pasted mask may reach past its box
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,7 @@ class ScoreMap:
     def values(self) -> np.ndarray:
         """One float32 in [0, 1] for each pixel of the frame."""
         values = self.layout.stitch([tile["scores"][0] for tile in self.outputs])
-        return np.minimum(values, 1) if self.peak > 1 - _ROUNDING else values
+        return values.clip(0, 1, out=values) if self.peak > 1 - _ROUNDING else values
 
     @property
     def budget_full(self) -> bool:
@@ -50,17 +51,22 @@ class ScoreMap:
         flagged = self.values >= np.float32(threshold)
         return flagged if flagged.any() else None
 
-    def class_at(self, x: int, y: int) -> int | None:
-        """The class (1, 2, ...) that the model gives a pixel of the frame, if it gives any."""
-        index, u, v = self.layout.locate(x + 0.5, y + 0.5)
-        tile = self.outputs[index]
-        if "classes" in tile:
-            logits = tile["classes"][0]
-            width, height = self.layout.input_size
-            row, column = int(v * logits.shape[1] / height), int(u * logits.shape[2] / width)
-            return int(logits[:, row, column].argmax()) + 1
-        if "detections" in tile:
-            x0, y0, x1, y1, score, label = tile["detections"].T
-            score = score * ((x0 - 2 <= u) & (u <= x1 + 2) & (y0 - 2 <= v) & (v <= y1 + 2))
-            return int(label[score.argmax()]) if score.max() > 0 else None
-        return None
+    def classes_at(self, pixels: np.ndarray) -> np.ndarray:
+        """The class (1, 2, ...) that the model gives each x, y of the frame, or 0 for none."""
+        owners, points = self.layout.locate(pixels + 0.5)
+        labels = np.zeros(len(pixels), int)
+        for index in set(owners.tolist()):
+            tile, own = self.outputs[index], owners == index
+            if "classes" in tile:
+                logits = tile["classes"][0]
+                cells = points[own] * logits.shape[:0:-1] / self.layout.input_size
+                columns, rows = cells.astype(int).T
+                labels[own] = logits[:, rows, columns].argmax(0) + 1
+            elif "detections" in tile:
+                table, point = tile["detections"], points[own, None]
+                near = (table[:, :2] - _BOX_MARGIN <= point) & (
+                    point <= table[:, 2:4] + _BOX_MARGIN
+                )
+                scores = near.all(2) * table[:, 4]
+                labels[own] = table[scores.argmax(1), 5] * scores.any(1)
+        return labels

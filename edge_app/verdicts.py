@@ -11,9 +11,9 @@ import numpy as np
 from edge_app.errors import NotInspected
 from edge_app.frame import Frame
 from edge_app.profiles import Profile
+from edge_app.regions import Regions
 from edge_app.score_map import ScoreMap
 
-CONNECTIVITY = 8
 MAX_DEFECTS = 100  # listed for one frame, largest first; the flagged set itself is never cut
 
 
@@ -75,14 +75,6 @@ class Result:
         }
 
 
-def connected_regions(flagged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Number a boolean image's regions from 1, and list each one's x, y, width, height and area."""
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(
-        flagged.view(np.uint8), connectivity=CONNECTIVITY
-    )
-    return labels, stats[1:]
-
-
 def decide(frame: Frame, scores: ScoreMap, profile: Profile, classes: Sequence[str]) -> Result:
     """REJECT when a connected flagged region reaches the profile's minimum area."""
     flagged = scores.flagged(profile.threshold)
@@ -90,18 +82,20 @@ def decide(frame: Frame, scores: ScoreMap, profile: Profile, classes: Sequence[s
         return Result(frame, profile, Verdict.PASS, scores=scores)
     left, top, width, height = cv2.boundingRect(flagged.view(np.uint8))
     bounds = np.s_[top : top + height, left : left + width]
-    labels, regions = connected_regions(flagged[bounds])
-    areas = regions[:, 4]
-    defects = []
-    for index in np.argsort(-areas, kind="stable")[:MAX_DEFECTS].tolist():
-        x, y, w, h, area = regions[index].tolist()
-        if area < profile.goal.min_area:
-            break
-        box = np.s_[y : y + h, x : x + w]
-        inside = (labels[box] == index + 1).view(np.uint8)
-        _, score, _, (u, v) = cv2.minMaxLoc(scores.values[bounds][box], inside)
-        label = scores.class_at(left + x + u, top + y + v)
-        name = classes[label - 1] if label and label <= len(classes) else None
-        defects.append(Defect((left + x, top + y, w, h), area, round(score, 4), name))
+    regions = Regions(flagged[bounds])
+    areas = regions.areas
+    listed = np.argsort(-areas, kind="stable")[:MAX_DEFECTS]
+    listed = listed[areas[listed] >= profile.goal.min_area]
+    peaks, points = regions.peaks(scores.values[bounds][flagged[bounds]])
+    boxes = regions.boxes()[listed] + [left, top, 0, 0]
+    labels = scores.classes_at(points[listed] + [left, top])
+    names = dict(enumerate(classes, 1))
+    defects = tuple(
+        Defect(tuple(box), area, round(peak, 4), names.get(label))
+        for box, area, peak, label in zip(
+            *(column.tolist() for column in (boxes, areas[listed], peaks[listed], labels)),
+            strict=True,
+        )
+    )
     verdict = Verdict.REJECT if defects else Verdict.PASS
-    return Result(frame, profile, verdict, None, scores, flagged, int(areas.sum()), tuple(defects))
+    return Result(frame, profile, verdict, None, scores, flagged, int(areas.sum()), defects)

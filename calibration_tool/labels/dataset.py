@@ -57,10 +57,9 @@ class Labelled:
         for label in np.unique(self.labels[self.defects]).tolist():
             mask = self.labels == label
             left, top, across, down = cv2.boundingRect(mask.view(np.uint8))
-            found = Regions(mask[top : top + down, left : left + across])
-            numbers, regions = found.numbers, np.column_stack([found.boxes(), found.areas])
-            for number, (x, y, width, height, _) in enumerate(regions.tolist(), 1):
-                crop = numbers[y : y + height, x : x + width] == number
+            regions = Regions(mask[top : top + down, left : left + across])
+            for number, (x, y, width, height) in enumerate(regions.boxes().tolist(), 1):
+                crop = regions.numbers[y : y + height, x : x + width] == number
                 found.append(Instance(label, (left + x, top + y, width, height), crop))
         return tuple(found)
 

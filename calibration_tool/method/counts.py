@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from calibration_tool.method.grid import THRESHOLDS
-from edge_app.verdicts import connected_regions
+from edge_app.regions import Regions
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ def _rejected(
     def passes(column: int) -> bool:
         mask = scores >= thresholds[column]
         x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
-        return connected_regions(mask[y : y + height, x : x + width])[1][:, 4].max() < min_area
+        return Regions(mask[y : y + height, x : x + width]).areas.max() < min_area
 
     # Regions only shrink as the threshold rises, so the verdict changes once.
     return np.arange(len(thresholds)) < bisect_left(range(possible.sum()), True, key=passes)

@@ -25,7 +25,7 @@ def test_stitching_the_tiles_gives_the_frame_back(size, tile, overlap):
     assert {t.shape for t in tiles} == {(1, tile[1], tile[0], 1)}
     assert np.array_equal(layout.stitch([t[0, ..., 0].astype(np.float32) for t in tiles]), image)
     x, y = size[0] * 2 // 3, size[1] // 2
-    index, u, v = layout.locate(x, y)
+    (index,), ((u, v),) = layout.locate(np.array([[x, y]]) + 0.5)
     assert tiles[index][0, int(v), int(u), 0] == image[y, x]
 
 
