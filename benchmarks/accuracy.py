@@ -47,7 +47,9 @@ def rejects(inspector, data):
 def measure(checkpoint, data, score_map=None, backend=None, precision=None):
     with tempfile.TemporaryDirectory() as temporary:
         path = Path(temporary, "bundle")
-        bundle = export_checkpoint(checkpoint, path, Framing(), score_map, fp16=False).bundle
+        bundle = export_checkpoint(
+            checkpoint, path, Framing(), score_map, fp16=precision != "fp32"
+        ).bundle
         goals = [Goal(risk="fnr", alpha=alpha) for alpha in ALPHAS]
         calibration = calibrate_bundle(
             bundle, data / "calibration", goals, None, backend, precision

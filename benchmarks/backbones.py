@@ -65,7 +65,7 @@ def latency(name, row, pixels):
     add_dense_head(network)
     checkpoint = Checkpoint(network.eval(), name, tuple(row["classes"]), preprocessing)
     with tempfile.TemporaryDirectory() as temporary:
-        bundle = export_checkpoint(checkpoint, Path(temporary, "b"), Framing(), fp16=False).bundle
+        bundle = export_checkpoint(checkpoint, Path(temporary, "b"), Framing()).bundle
         with Inspector(bundle, fastest_runtime(bundle, None, None)) as inspector:
             times = timeit.repeat(partial(inspector.score, pixels), number=1, repeat=60)
     return 1000 * statistics.median(times[10:]), inspector.runtime

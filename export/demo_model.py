@@ -16,9 +16,10 @@ from training.recipe import Recipe
 from training.run import train_model
 
 # The demo calibrates and streams on other seeds.
-_STRIP = SimulatedStrip(seed=4242, defect_rate=0.8)
-_FRAMES = 400
-_RECIPE = Recipe(backbone="mobilenetv3-small", steps=1200)
+_STRIP = SimulatedStrip(seed=4242, defect_rate=0.6)
+_FRAMES = 800
+# The simulator varies its own frames, so they need no more than mirroring.
+_RECIPE = Recipe(backbone="mobilenetv3-small", steps=1500, augmentation="flip", validation=0.05)
 
 
 def write_strip(folder: Path, strip: SimulatedStrip, frames: int) -> None:

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torchvision.models.detection import MaskRCNN
 from torchvision.models.detection.image_list import ImageList
 
@@ -14,7 +15,7 @@ from training.network import NativeSize
 
 _LARGEST_TILE = 1 << 19  # pixels
 _LARGEST_SIDE = 576
-_MOST_SHRINK = 2.5  # where a frame would shrink by more along either side, all are tiled
+_MOST_SHRINK = 2.5  # along either side
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,11 @@ def tile_for(network: MaskRCNN, area: tuple[int, int], overlap: int) -> tuple[in
     return even_tile(area, (long, short) if area[0] >= area[1] else (short, long), overlap)
 
 
+def shrinks_far(areas: ArrayLike, size: ArrayLike) -> bool:
+    """Whether stretching any (width, height) of `areas` to `size` would lose small defects."""
+    return bool(np.divide(areas, size).max() > _MOST_SHRINK)
+
+
 def preprocessing_for(
     network: MaskRCNN,
     frame_sizes: Sequence[tuple[int, int]],
@@ -66,7 +72,7 @@ def preprocessing_for(
     areas = np.array([(region.width, region.height)] if region else frame_sizes) * draft.scale
     usual = np.median(areas, 0)
     vary = len(np.unique(areas, axis=0)) > 1
-    stretches = vary and (areas / usual).max() <= _MOST_SHRINK and usual.prod() <= _LARGEST_TILE
+    stretches = vary and not shrinks_far(areas, usual) and usual.prod() <= _LARGEST_TILE
     fit = fields.get("fit", "stretch" if stretches else "tile")
     if fit == "stretch":
         width, height = (max(round(side / 16), 2) * 16 for side in usual)

@@ -10,6 +10,7 @@ from training.batches import Batch
 from training.network import has_dense_head
 
 _CLASS_WEIGHT = 0.1
+_PEAK_WEIGHT = 0.05
 _INSTANCE_WEIGHT = 0.1  # beside a dense head; its few images make it the noisier gradient
 
 
@@ -27,6 +28,14 @@ def defect_loss(logits: Tensor, labels: Tensor, miss_weight: float = 1) -> Tenso
     pooled = 1 - (2 * shared.sum() + 1) / (total.sum() + 1)
     by_image = ((1 - (2 * shared + 1) / (total + 1)) * (area > 0)).sum()
     return entropy + (pooled + by_image / (area > 0).sum().clamp(min=1)) / 2
+
+
+def peak_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """The worst pixel of each defect-free crop: it is all that a false reject takes."""
+    sound = ((labels == 0) | (labels == IGNORE)).flatten(1).all(1)
+    known = _resize_labels(labels, logits.shape[2:]) == 0
+    peaks = logits[:, 0].masked_fill(~known, -torch.inf).amax((1, 2))
+    return (functional.softplus(peaks) * sound).sum() / sound.sum().clamp(min=1)
 
 
 def class_loss(logits: Tensor, labels: Tensor) -> Tensor:
@@ -65,8 +74,10 @@ class Objective(nn.Module):
             (0, padded[3] - width, 0, padded[2] - height),
             value=IGNORE,
         )
-        loss = defect_loss(dense[0].float(), labels, batch.miss_weight)
-        loss = loss + _CLASS_WEIGHT * class_loss(dense[1].float(), labels)
+        defects, classes = (logits.float() for logits in dense)
+        loss = defect_loss(defects, labels, batch.miss_weight)
+        loss = loss + _PEAK_WEIGHT * peak_loss(defects, labels)
+        loss = loss + _CLASS_WEIGHT * class_loss(classes, labels)
         if self.instances:
             loss = loss + _INSTANCE_WEIGHT * self._instance_loss(batch, pyramid)
         return loss

@@ -17,6 +17,7 @@ from torchvision.models.detection import MaskRCNN
 from calibration_tool.labels import LabelOptions
 from edge_app.errors import LineguardError
 from edge_app.preprocessing import Preprocessing
+from training.backbones import SCRATCH
 from training.batches import Batch, Batches
 from training.checkpoint import save_checkpoint
 from training.devices import Process, join
@@ -137,7 +138,7 @@ def _steps(trainer: Trainer, batches: Batches, process: Process) -> Iterator[tup
     for batch in loader:
         if progress() >= 1:
             return
-        if progress() >= recipe.first_stage_until:
+        if progress() >= recipe.first_stage_until and recipe.weights.lower() != SCRATCH:
             trainer.freeze_first_stage()
         torch.manual_seed(recipe.seed + trainer.steps)  # torchvision samples anchors and boxes
         factor = recipe.rate_factor(progress(), trainer.steps * epochs_per_step)
@@ -179,7 +180,7 @@ def _follow(
 def _identify(start: Start, recipe: Recipe, tuning: FineTuning | None) -> str:
     """All that must stay the same when a run resumes. The budget may change."""
     parts = (
-        recipe.model_dump(exclude={"minutes", "epochs", "steps", "weights"}),
+        recipe.model_dump(exclude={"minutes", "epochs", "steps"}),
         [value for key, value in vars(start.model).items() if key != "network"],
         start.dataset.groups,
         tuning and tuning.frozen,

@@ -7,7 +7,7 @@ from edge_app.preprocessing import Preprocessing
 from training.augment import flipped_crop, paste_defects, warped_crop
 from training.batches import Batches, instance_targets
 from training.examples import Example, defects_of, hold_out, labels_of, prepare, survey
-from training.losses import class_loss, defect_loss
+from training.losses import class_loss, defect_loss, peak_loss
 from training.recipe import Recipe
 
 
@@ -90,3 +90,12 @@ def test_ignored_pixels_teach_nothing(loss, channels):
     loss(logits, labels).backward()
     assert logits.grad[0, :, :4].all() and not logits.grad[:, :, 8:].any()
     assert loss(logits, torch.full_like(labels, IGNORE)) == 0
+
+
+def test_only_the_worst_known_pixel_of_a_defect_free_crop_counts_as_its_peak():
+    labels = torch.zeros(3, 8, 8, dtype=torch.uint8)
+    labels[0, 0, 0], labels[1, 4:], labels[2] = 1, IGNORE, IGNORE
+    logits = torch.zeros(3, 1, 8, 8)
+    logits[0], logits[1, 0, 2, 2], logits[1, 0, 6, 6] = 9, 2, 9
+    peak_loss(logits.requires_grad_(), labels).backward()
+    assert logits.grad.nonzero().tolist() == [[1, 0, 2, 2]]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import timm
 import torch
 
 from edge_app.bundle import Bundle
@@ -39,6 +40,13 @@ def defective(size, index=0):
 
 
 @pytest.fixture
+def from_a_file(tmp_path):
+    """Options that start from given weights, whose first stage is frozen part of the way in."""
+    torch.save(timm.create_model("mobilenetv3_small_100").state_dict(), tmp_path / "start.pth")
+    return *QUICK, "--weights", tmp_path / "start.pth"
+
+
+@pytest.fixture
 def brought(tmp_path):
     torch.save(tiny_factory.build().state_dict(), tmp_path / "brought.pth")
     return tmp_path / "brought.pth"
@@ -68,10 +76,12 @@ def test_the_time_budget_ends_a_run(strip, tmp_path):
     assert trained.minutes >= 0.005 and 0 < trained.steps < 300
 
 
-def test_a_stopped_run_resumes_to_the_same_model(lineguard, strip, tmp_path, monkeypatch):
+def test_a_stopped_run_resumes_to_the_same_model(
+    lineguard, strip, tmp_path, from_a_file, monkeypatch
+):
     def train(out, *more, **expected):
         return lineguard(
-            "train", strip, "--out", tmp_path / out, *QUICK, "--steps", 6, *more, **expected
+            "train", strip, "--out", tmp_path / out, *from_a_file, "--steps", 6, *more, **expected
         )
 
     train("whole")
@@ -92,12 +102,12 @@ def test_a_stopped_run_resumes_to_the_same_model(lineguard, strip, tmp_path, mon
     assert "already exists" in train("halves", fails=True).err
 
 
-def test_torchrun_trains_one_model_in_two_processes(strip, tmp_path):
+def test_torchrun_trains_one_model_in_two_processes(strip, tmp_path, from_a_file):
     launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
     launch += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     command = ["-m", "edge_app", "train", strip, "--out", tmp_path / "model", "--steps", "6"]
     done = subprocess.run(
-        [sys.executable, *launch, *command, *QUICK],
+        [sys.executable, *launch, *command, *from_a_file],
         capture_output=True,
         text=True,
         env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
