@@ -22,6 +22,9 @@ class Inspector:
         self.bundle = bundle
         self.runtime = runtime
         self._backend = open_backend(bundle, runtime)
+        # Once it has freed one block this large, glibc keeps smaller ones for reuse. Otherwise each
+        # reject's maps come from fresh pages, whose faults take as long as the verdict itself.
+        np.empty(24 << 20, np.uint8)
 
     @classmethod
     def open(
