@@ -38,6 +38,7 @@ from edge_app.station.records.history import History
 from edge_app.station.remote import Remote, find_station
 
 _PICTURES = 101
+_FASTEST_FPS = 2000
 
 
 def measure(
@@ -89,8 +90,8 @@ def _exercise(
     process, names = psutil.Process(station.status["pid"]), station.status["allowed_profiles"]
 
     def reach(count: float) -> None:
-        while sum(station.ask("status")["counts"].values()) < count:
-            time.sleep(0.02)
+        while (left := count - sum(station.ask("status")["counts"].values())) > 0:
+            time.sleep(max(left / _FASTEST_FPS, 0.02))
 
     def swap_in_turn() -> None:
         for swap in range(1, swaps + 1):
