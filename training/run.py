@@ -180,7 +180,7 @@ def _follow(
 def _identify(start: Start, recipe: Recipe, tuning: FineTuning | None) -> str:
     """All that must stay the same when a run resumes. The budget may change."""
     parts = (
-        recipe.model_dump(exclude={"minutes", "epochs", "steps"}),
+        recipe.model_dump(exclude={"minutes", "epochs", "steps", "weights"}),
         [value for key, value in vars(start.model).items() if key != "network"],
         start.dataset.groups,
         tuning and tuning.frozen,
