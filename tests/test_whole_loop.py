@@ -27,7 +27,7 @@ ALPHA = 0.1
 # With confidence, since a profile in expectation is above α on many a single calibration set.
 GOAL = ["--risk", "fnr", "--alpha", ALPHA, "--confidence", 0.99, "--backend", "onnxruntime"]
 CLEAN = SimulatedStrip(defect_rate=0.8)
-DRIFTED = replace(CLEAN, light=0.35, defocus=2)
+DRIFTED = replace(CLEAN, light=1.4, defocus=2)  # a brighter lamp, and a knock to the lens
 UNITS = 100
 
 
@@ -90,7 +90,7 @@ def test_from_drift_back_to_a_kept_promise(tmp_path, lineguard):
         assert station.state().doubt is None
 
         wait_until(lambda: camera.show(DRIFTED, next(seeds), 10) and station.state().doubt)
-        assert "brightness" in station.state().doubt
+        assert any(cause in station.state().doubt for cause in ("brightness", "sharpness"))
         in_doubt = camera.show(DRIFTED, 103, UNITS)
         assert all(outcome.in_doubt for outcome in in_doubt)
         assert camera.missed_share(in_doubt) > 1.5 * ALPHA
@@ -118,6 +118,8 @@ def test_from_drift_back_to_a_kept_promise(tmp_path, lineguard):
         after = camera.show(DRIFTED, 104, 200)
         assert {outcome.views[0].profile.revision for outcome in after}.isdisjoint([old])
         assert camera.missed_share(after) < ALPHA
+        flagged = [outcome.views[0].flagged_pixels for outcome in after]
+        assert np.mean(flagged) < np.prod(CLEAN.frame_size) / 3  # not by flagging everything
         enough = looked_at + 200  # frames for the monitor to judge the new calibration set by
         wait_until(
             lambda: camera.show(DRIFTED, next(seeds), 5) and monitor.looked_at.total() > enough
