@@ -34,7 +34,8 @@ def draw_overlay(
         if mask is None:
             continue
         shown = mask if scale == 1 else resize(mask.astype(np.float32), size) > 0
-        image[shown] = image[shown] * 0.7 + np.multiply(colour, 0.3)
+        tinted = cv2.transform(image, np.c_[0.7 * np.eye(3), np.multiply(colour, 0.3)])
+        cv2.copyTo(tinted, shown.astype(np.uint8), image)
         outlines, _ = cv2.findContours(
             shown.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
         )

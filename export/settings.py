@@ -10,7 +10,7 @@ from edge_app.bundle import Budgets
 from edge_app.errors import LineguardError
 from edge_app.preprocessing import Preprocessing, Region
 from training.checkpoint import Checkpoint
-from training.framing import tile_for
+from training.framing import shrinks_far, tile_for
 
 _BUDGETS_AT_200_SQUARE = 500, 96, 12
 
@@ -61,8 +61,9 @@ def choose_preprocessing(checkpoint: Checkpoint, framing: Framing) -> Preprocess
     region = fields["region"]
     area = (region.width, region.height) if region else fields["frame_size"]
     if tile:
-        fields["input_size"] = tile
-    elif area and base.fit == "tile":
+        fields |= {"input_size": tile, "fit": "tile"}
+    elif area and (base.fit == "tile" or shrinks_far(area, base.input_size)):
+        fields["fit"] = "tile"
         scaled = round(area[0] * base.scale), round(area[1] * base.scale)
         fields["input_size"] = tile_for(checkpoint.network, scaled, base.overlap)
     elif trained is None:

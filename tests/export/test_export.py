@@ -117,7 +117,8 @@ def test_the_command_quantises_on_training_images_and_lists_them(lineguard, chec
 
 @pytest.mark.parametrize("size", [(1600, 256), (2560, 1600), (4096, 512)])
 def test_large_frames_are_tiled_and_not_scaled_away(checkpoint, stock, size):
-    for source in (checkpoint, stock):
+    stretched = checkpoint.preprocessing.model_copy(update={"fit": "stretch"})
+    for source in (checkpoint, replace(checkpoint, preprocessing=stretched), stock):
         chosen = choose_preprocessing(source, Framing(size))
         assert chosen.layout(size).scaled_size == size
         seen = graph.network_input(source.network, chosen.input_size).image_sizes[0]
