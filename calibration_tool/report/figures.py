@@ -35,7 +35,7 @@ def canvas(
         "axes.grid": True,
         "grid.color": "#e6e8eb",
         "legend.edgecolor": "none",
-        "legend.framealpha": 0.9,
+        "legend.framealpha": 0,
         "legend.fontsize": 7.5,
         "lines.markersize": 3.5,
         "text.parse_math": False,
@@ -56,7 +56,7 @@ def risk_figure(analysis: Analysis, profiles: Sequence[Profile]) -> bytes:
                 risk, c=_COLOURS[1], ls=dashes, lw=1.2, label=f"fixed {threshold}"
             )
         against_alpha.set_title("Realised risk against α")
-        against_alpha.legend(loc="upper left")
+        against_alpha.legend(loc="upper left", framealpha=0.8)  # a fixed line may cross it
         _plot_curve(against_lambda, analysis, profiles)
         plot_areas(size, {"calibrated": splits})
         return _svg(figure)
