@@ -22,7 +22,7 @@ class Regions:
         starts, stops = np.flatnonzero(line[1:] != line[:-1]).reshape(-1, 2).T
         self._rows, self._lefts = np.divmod(starts, width + 2)
         self._lengths = stops - starts
-        self._owners = self.numbers[self._rows, self._lefts] - 1
+        self._owners: np.ndarray = self.numbers[self._rows, self._lefts] - 1
         self.areas = np.bincount(self._owners, self._lengths).astype(np.int64)
 
     @cached_property

@@ -67,7 +67,7 @@ def test_in_a_terminal_a_visitor_switches_profile_and_nothing_is_left_behind(tmp
             cwd=tmp_path,
             env={"PATH": os.environ["PATH"], "NO_COLOR": "1", **places},
         ) as demo,
-        open(ours, encoding="utf-8") as terminal,
+        os.fdopen(ours, encoding="utf-8") as terminal,
     ):
         os.close(theirs)
 
