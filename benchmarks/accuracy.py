@@ -44,17 +44,15 @@ def rejects(inspector, data):
     }
 
 
-def measure(checkpoint, data, score_map=None, backend=None, precision=None):
+def measure(checkpoint, data, score_map=None, precision=None):
     with tempfile.TemporaryDirectory() as temporary:
         path = Path(temporary, "bundle")
         bundle = export_checkpoint(
             checkpoint, path, Framing(), score_map, fp16=precision != "fp32"
         ).bundle
         goals = [Goal(risk="fnr", alpha=alpha) for alpha in ALPHAS]
-        calibration = calibrate_bundle(
-            bundle, data / "calibration", goals, None, backend, precision
-        )
-        evaluation = evaluate_bundle(bundle, data / "test", None, backend, precision)
+        calibration = calibrate_bundle(bundle, data / "calibration", goals, precision=precision)
+        evaluation = evaluate_bundle(bundle, data / "test", precision=precision)
         with Inspector(bundle, evaluation.runtime) as inspector:
             frames = rejects(inspector, data)
     profiles = {

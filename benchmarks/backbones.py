@@ -52,7 +52,7 @@ def trained_row(name, given):
         else processor_name(),
         "preprocessing": checkpoint.preprocessing.model_dump(),
         "classes": checkpoint.classes,
-        **measure(checkpoint, given.data, backend="onnxruntime", precision="fp32"),
+        **measure(checkpoint, given.data, precision="fp32"),
     }
     result.write_text(json.dumps(row, indent=2))
     return row

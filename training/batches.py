@@ -83,7 +83,7 @@ class Batches(Dataset[Batch]):
 
     def _draw(self, random: np.random.Generator) -> Crop:
         if self.recipe.augmentation == "flip" or random.random() < _PLAIN:
-            example = self.examples[random.integers(len(self.examples))]
+            example = self.examples[int(random.integers(len(self.examples)))]
             return flipped_crop(example, self.crop, random)
         defective = random.random() < max(_DEFECTIVE, len(self.defective) / len(self.examples))
         pool = self.defective if defective else self.sound
