@@ -109,6 +109,7 @@ class Bundle:
     @cached_property
     def model_hash(self) -> str:
         """Identifies all that decides a score map, bar the runtime. Stored profiles hold it."""
+        # Defaults are left out so that a new setting keeps old hashes. Never change a default.
         parts = [
             *sorted(self.manifest.graphs.values()),
             self.model.preprocessing.model_dump_json(exclude_defaults=True),

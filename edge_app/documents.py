@@ -102,6 +102,10 @@ def read_document(path: Path, model: type[D]) -> D:
         raise LineguardError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     except ValidationError as error:
         raise LineguardError(f"{path}: {explain(error)}") from error
+    except ValueError as error:  # such as 2027-13-01, which YAML takes for a date
+        raise LineguardError(
+            f"{path}: {error}. If that value is text, put it in quotes."
+        ) from error
 
 
 def write_document(path: Path, document: BaseModel) -> None:

@@ -190,10 +190,11 @@ class Preprocessing(Document):
 def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Shrink by averaging, so that a thin scratch is dimmed but never skipped."""
     height, width = image.shape[:2]
-    if (width, height) == size:
-        return image
-    shrinks = size[0] < width or size[1] < height
-    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+    # In two steps, since OpenCV stops averaging as soon as either axis grows.
+    shrunk = min(width, size[0]), min(height, size[1])
+    if shrunk != (width, height):
+        image = cv2.resize(image, shrunk, interpolation=cv2.INTER_AREA)
+    return image if shrunk == size else cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)
 
 
 def even_tile(size: tuple[int, int], largest: tuple[int, int], overlap: int) -> tuple[int, int]:

@@ -91,8 +91,10 @@ def wrap(
     colour: Annotated[
         Literal["grey", "rgb", "bgr"], typer.Option(case_sensitive=False, help="Of the input.")
     ],
-    mean: Annotated[str, typer.Option(metavar="R,G,B", help="Taken from pixels of 0 to 255.")],
-    std: Annotated[str, typer.Option(metavar="R,G,B", help="Then divided by: 255 gives 0 to 1.")],
+    mean: Annotated[
+        str, typer.Option(metavar="N,...", help="Taken from 0–255, in --colour order.")
+    ],
+    std: Annotated[str, typer.Option(metavar="N,...", help="Then divided by: 255 gives 0 to 1.")],
     output: Annotated[Literal["logits", "probabilities"], typer.Option(case_sensitive=False)],
     fit: Annotated[
         Literal["tile", "stretch"] | None,

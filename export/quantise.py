@@ -9,6 +9,8 @@ import numpy as np
 import onnx
 from onnxruntime.quantization import CalibrationDataReader, QuantFormat, QuantType, quantize_static
 
+from edge_app.errors import LineguardError
+
 
 class _Tiles(CalibrationDataReader):
     def __init__(self, tiles: Iterable[np.ndarray]) -> None:
@@ -33,6 +35,10 @@ def to_int8(model: onnx.ModelProto, tiles: Iterable[np.ndarray]) -> onnx.ModelPr
         and shape[1] >= 16
         and shape[2] > 1
     ]
+    if not wide:
+        raise LineguardError(
+            "This model has no convolution worth quantising: leave out --quantise."
+        )
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder) / "fp32.onnx", Path(folder) / "int8.onnx"
         onnx.save(model, source)

@@ -149,6 +149,11 @@ class _Builder:
                 f"The model has {channels} output channels. Pass --background N for the channel "
                 "that means sound (from 0), or --background none if each is a defect class."
             )
+        if channels == 1 and background not in (None, "none"):
+            raise LineguardError(
+                "The model has one output channel, which must mean a defect: leave out "
+                "--background, and invert the model's output if it means sound."
+            )
         maps = self.add("Reshape", maps, [1, channels, *shape[-2:]])
         exclusive = channels > 1 and background != "none"
         defects = [i for i in range(channels) if not (exclusive and i == background)]

@@ -32,6 +32,7 @@ def test_files_as_people_save_them(tmp_path, content):
         ("lamp: {frame_rat: 5}", "lamp: unknown key 'frame_rat': did you mean 'frame_rate'"),
         ("lamp: {frame_rate: 5, frame_rate: 6}", "given twice"),
         ("lamp: {frame_rate: .nan}", "lamp.frame_rate"),
+        ("lamp: {label: 2027-13-01}", "in quotes"),
         ("lamp: [", "not valid YAML"),
         ("lamp: !!python/name:os.getcwd", "not valid YAML"),
         ("[" * 100, "nested deeper"),

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from edge_app.errors import LineguardError, NotInspected, Reason
-from edge_app.preprocessing import Preprocessing, Region, even_tile, parse_size
+from edge_app.preprocessing import Preprocessing, Region, even_tile, parse_size, resize
 
 sizes = st.tuples(st.integers(1, 300), st.integers(1, 300))
 tile_sizes = st.tuples(st.integers(16, 128), st.integers(16, 128))
@@ -90,6 +90,13 @@ def test_colour_frames_reach_the_graph_as_rgb_or_grey():
     frame = np.tile(np.array([10, 20, 250], np.uint8), (4, 4, 1))
     assert preprocessing(colour="rgb").convert(frame)[0, 0].tolist() == [250, 20, 10]
     assert np.array_equal(preprocessing().convert(frame), cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY))
+
+
+def test_no_thin_scratch_is_skipped_when_one_axis_shrinks_and_the_other_grows():
+    for column in range(60):
+        image = np.zeros((10, 60), np.uint8)
+        image[:, column] = 255
+        assert resize(image, (9, 16)).any()
 
 
 def test_a_region_outside_the_frame_is_refused():

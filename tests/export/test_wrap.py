@@ -74,6 +74,7 @@ def test_a_wrapped_model_scores_as_it_did(lineguard, tmp_path, classes, options,
     [
         (1, False, "--output probabilities --std 1", "not probabilities"),
         (3, False, "--output logits", "--background"),
+        (1, False, "--output logits --background 0", "one output channel"),
         (1, True, "--output logits", "--fit"),
         (1, True, "--output logits --layout nhwc", "stated --layout"),
         (1, False, "--output logits --frame-size 63x47", "Try another --tile"),
