@@ -37,6 +37,7 @@ _MOST_CLASSES = 32  # more values than this are shades, and a higher value is no
 _MOST_IN_ONE_MASK = 12
 _WHITES = (255, 65535)
 _OFTEN_IGNORED = (*_WHITES, value_of(224, 224, 192))  # the last is how Pascal VOC shows 255
+_NUMBERED = re.compile(r"(\d+)[\s,;=.)-]+([^\d\s,;=.)-].*)")  # as in `1 pit` or `1,pit`
 _SUFFIX = re.compile(r"[_.-](mask|label|gt|seg)$", re.IGNORECASE)
 
 
@@ -119,9 +120,11 @@ def read_masks(root: Path, folder: Path, images: Images, options: LabelOptions) 
 def _read_legend(root: Path) -> dict[int, str]:
     """Names for values: CVAT's `name:r,g,b::`, or `value: name`, or names alone, from 1."""
     path = child(root, LEGEND, "labelmap.txt", "class_names.txt")
+    if path is None:
+        return {}
     legend: dict[int, str] = {}
-    place = 0
-    for number, line in enumerate(read_lines(path) if path else [], 1):
+    names: list[str] = []
+    for number, line in enumerate(read_lines(path), 1):
         first, _, rest = (part.strip() for part in line.partition(":"))
         value = parse_value(first)
         if not first or (first.startswith("#") and value is None):
@@ -132,10 +135,22 @@ def _read_legend(root: Path) -> dict[int, str]:
             with understood(f"{path}, line {number},", "'value: name' or 'name:red,green,blue'"):
                 red, green, blue = map(int, rest.partition(":")[0].split(","))
             legend[value_of(red, green, blue)] = first
-        elif place or not (means_sound(first) or first == "__ignore__"):  # as LabelMe's lists begin
-            place += 1
-            legend[place] = first
-    return legend
+        elif names or not (means_sound(first) or first == "__ignore__"):  # as LabelMe's lists begin
+            names.append(first)
+    return legend | _values_of(names, path)
+
+
+def _values_of(names: Sequence[str], path: Path) -> dict[int, str]:
+    """Lines that carry their own numbers must not be counted too, or each name would slip."""
+    numbered = list(filter(None, map(_NUMBERED.fullmatch, names)))
+    if len(numbered) == len(names):
+        return {int(line[1]): line[2] for line in numbered}
+    if len(numbered) > 1:
+        raise LineguardError(
+            f"Only some lines of {path} begin with a number. Give every line its mask value, "
+            "as in '1: scratch'."
+        )
+    return dict(enumerate(names, 1))
 
 
 def _is_indexed(surveys: Sequence[_Survey]) -> bool:

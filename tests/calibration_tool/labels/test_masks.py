@@ -121,11 +121,22 @@ def test_colours_are_named_by_cvats_label_map(tmp_path):
         "\ufeff_background_\r\ninclusion\r\n\r\npatch\r\nscratch\r\n",
         "__ignore__\n_background_\ninclusion\npatch\nscratch",
         "0: background\n1: inclusion\n2: patch\n3: scratch",
+        "0 background\n1 inclusion\n2 patch\n3 scratch",
+        "0,background\n1,inclusion\n2;patch\n3\tscratch",
+        "1 - inclusion\n2. patch\n3 = scratch",
     ],
 )
 def test_a_list_names_the_indices(tmp_path, legend):
     write(sets.masks(tmp_path) / "classes.txt", legend.encode())
     assert_reads(tmp_path, CLASSES, LABELS)
+
+
+def test_a_name_may_begin_with_a_number_unless_that_leaves_a_doubt(tmp_path):
+    write(sets.masks(tmp_path) / "classes.txt", "2 mm pit\npatch\nscratch")
+    assert_reads(tmp_path, ("2 mm pit", "patch", "scratch"), LABELS)
+    write(tmp_path / "classes.txt", "id,name\n1,inclusion\n2,patch\n3,scratch")
+    with pytest.raises(LineguardError, match="as in '1: scratch'"):
+        read(tmp_path)
 
 
 def test_255_beside_other_values_is_a_question(tmp_path):
