@@ -12,6 +12,7 @@ from calibration_tool.frame_sets import (
 from calibration_tool.labels import LabelOptions
 from calibration_tool.labels.files import some
 from calibration_tool.method.grid import THRESHOLDS
+from calibration_tool.method.losses import Units
 from calibration_tool.method.measures import at_threshold, measured_price, measured_risk, pooled_iou
 from calibration_tool.promises import OVERLAP_UNCHECKED, overlap_checked
 from calibration_tool.scoring import Scored, Scorer
@@ -48,8 +49,9 @@ class ProfileResult(Document):
 
     @property
     def broken(self) -> bool:
-        """Whether the realised risk's whole interval is above α."""
-        return self.realised is not None and self.realised.low > self.alpha
+        """Whether the realised risk's whole interval is above α, or any one class's is."""
+        risks = filter(None, [self.realised, *self.classes.values()])
+        return any(risk.low > self.alpha for risk in risks)
 
 
 class Evaluation(Document):
@@ -120,12 +122,17 @@ def runtime_and_profiles(
     return runtime, list(usable_profiles(bundle, runtime).values())
 
 
-def evaluate_profile(profile: Profile, scored: Scored, held_out: bool) -> ProfileResult:
+def at_profile(units: Units, profile: Profile) -> Units:
+    """The frames at a profile's threshold."""
     if profile.threshold not in THRESHOLDS:
         raise LineguardError(
             f"The threshold of {profile.name} is not one that calibration gives. Calibrate again."
         )
-    goal, units = profile.goal, at_threshold(scored.units, profile.threshold)
+    return at_threshold(units, profile.threshold)
+
+
+def evaluate_profile(profile: Profile, scored: Scored, held_out: bool) -> ProfileResult:
+    goal, units = profile.goal, at_profile(scored.units, profile)
     names = class_names(scored.source) if goal.per_class else {}
     classes = {name: measured_risk(units, goal.risk, label) for label, name in names.items()}
     worst = max(filter(None, classes.values()), key=lambda risk: risk.value, default=None)

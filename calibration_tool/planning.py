@@ -30,12 +30,13 @@ def plan_labelling(
         sampled = None
         if parts and defect_rate:
             rates = {Risk.FDR: 1.0, Risk.FALSE_REJECT: 1 - defect_rate}
-            sampled = _draws_to_find(parts, rates.get(goal.risk, defect_rate))
+            sampled = draws_to_find(parts, rates.get(goal.risk, defect_rate))
         needs.append(Need(usable * goal.alpha, parts, sampled))
     return needs
 
 
-def _draws_to_find(parts: int, rate: float) -> int:
+def draws_to_find(parts: int, rate: float) -> int:
+    """The random sample that holds `parts` of a kind which occurs at `rate`."""
     from scipy.stats import nbinom
 
     return parts + int(nbinom.ppf(_SURE, parts, rate))

@@ -8,14 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from calibration_tool.audit.evidence import first_alarm, log_evidence
+from calibration_tool.evaluation import at_profile
 from calibration_tool.frame_sets import DatasetFrames, class_names, groups_sharing
 from calibration_tool.labels import LabelOptions, Unlabelled
 from calibration_tool.labels.files import fold
 from calibration_tool.method.counts import FrameCounts
-from calibration_tool.method.grid import THRESHOLDS
-from calibration_tool.method.losses import unit_losses
-from calibration_tool.method.measures import at_threshold
-from calibration_tool.planning import plan_labelling
+from calibration_tool.method.losses import one_frame_each, unit_losses
+from calibration_tool.planning import draws_to_find, plan_labelling
 from calibration_tool.scoring import Scored, Scorer
 from edge_app.backends import Runtime
 from edge_app.bundle import Bundle
@@ -90,13 +89,12 @@ def audit_bundle(
         for profile in profiles:
             scored = scorer.score(frames, profile.goal.min_area)
             units = _counts(fresh, scored)
-            defective = sum(any(frame.defects for frame in unit) for unit in units.values())
-            results.append(_audit(profile, units, class_names(frames), defective / len(units)))
+            results.append(_audit(profile, units, class_names(frames)))
     return Audit(
         runtime=runtime,
         sampled=len(export.units),
         audited=len(fresh),
-        defective=defective,
+        defective=sum(any(frame.defects for frame in unit) for unit in units.values()),
         left_out=len(labelled) - len(fresh),
         first_unlabelled=first_unlabelled,
         not_inspected=scored.not_inspected,
@@ -148,32 +146,25 @@ def _counts(units: list[ExportedUnit], scored: Scored) -> dict[int, list[FrameCo
 
 
 def _audit(
-    profile: Profile,
-    units: Mapping[int, list[FrameCounts]],
-    classes: Mapping[int, str],
-    defect_rate: float,
+    profile: Profile, units: Mapping[int, list[FrameCounts]], classes: Mapping[int, str]
 ) -> ProfileAudit:
-    if profile.threshold not in THRESHOLDS:
-        raise LineguardError(
-            f"The threshold of {profile.name} is not one that calibration gives. Calibrate again."
-        )
     goal = profile.goal
     # The classes that were promised, not those seen so far: the bets must not depend on the data.
     label_of = {fold(name): label for label, name in classes.items()}
     labels: list[int | None] = [label_of.get(fold(name), 0) for name in profile.class_units]
     labels = labels if goal.per_class else [None]
-    at_profile = at_threshold(units, profile.threshold)
+    decided = at_profile(units, profile)
     losses = np.full((len(units), len(labels)), np.nan)
     means = []
     for column, label in enumerate(labels):
-        places, found = unit_losses(at_profile, goal.risk, label)
+        places, found = unit_losses(decided, goal.risk, label)
         losses[np.array(places, int), column] = found[:, 0]
         means += [float(found.mean())] if places else []
     evidence = log_evidence(losses, goal.alpha)
     applies = ~np.isnan(losses)
-    if goal.per_class:
-        defect_rate = float(applies.mean(axis=0).min())
-    one_frame = all(len(unit) <= 1 for unit in units.values())
+    # A coil can have defective and defect-free frames, so this does not follow from a defect rate.
+    rate = float(applies.mean(axis=0).min())
+    fewest = plan_labelling(goal, len(labels), one_frame_each(units))[0].parts
     return ProfileAudit(
         profile=profile.name,
         revision=profile.revision,
@@ -182,7 +173,5 @@ def _audit(
         mean_loss=max(means, default=None),
         evidence=math.exp(min(evidence.max(initial=0), math.log(_MOST_SHOWN))),
         alarm_after=first_alarm(evidence),
-        units_to_recalibrate=(
-            plan_labelling(goal, len(labels), one_frame, defect_rate)[0].sampled if means else None
-        ),
+        units_to_recalibrate=draws_to_find(fewest, rate) if fewest and rate else None,
     )

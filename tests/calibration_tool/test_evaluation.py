@@ -5,8 +5,10 @@ import cv2
 import numpy as np
 import pytest
 
+from calibration_tool.evaluation import ProfileResult
 from edge_app.images import read_image
 from edge_app.inspector import Inspector
+from edge_app.profiles import Estimate
 from edge_app.verdicts import Verdict
 from tests.calibration_tool.strip_folders import CPU
 
@@ -63,3 +65,11 @@ def test_a_broken_promise_is_called_out(lineguard, bundle, data, other_data):
 
 def test_an_uncalibrated_bundle_gets_its_iou(lineguard, bundle, data):
     assert "pooled IoU 0." in lineguard("evaluate", bundle.path, data, *CPU).out
+
+
+def test_a_broken_class_is_not_hidden_by_a_rare_one_that_looks_worse():
+    rare = Estimate(value=1, low=0.025, high=1, units=1)
+    common = Estimate(value=0.5, low=0.4, high=0.6, units=100)
+    classes = {"rare": rare, "common": common, "absent": None}
+    assert ProfileResult.model_construct(alpha=0.1, realised=rare, classes=classes).broken
+    assert not ProfileResult.model_construct(alpha=0.45, realised=rare, classes=classes).broken

@@ -86,6 +86,18 @@ def test_it_stops_at_the_first_unit_that_is_not_labelled_whole(
     assert (result.audited, result.first_unlabelled, result.alarm) == (2, third.name, False)
 
 
+@pytest.mark.parametrize("defective", [range(0, 2 * UNITS, 2), ()], ids=["every coil", "no coil"])
+def test_false_rejects_are_audited_at_any_defect_rate(calibrated, tmp_path, defective):
+    bundle = Bundle.open(shutil.copytree(calibrated[0].path, tmp_path / "bundle"))
+    calibrate_bundle(bundle, None, [Goal(risk="false-reject", alpha=0.5)], backend="onnxruntime")
+    sample, _ = labelled_sample(tmp_path, seed=3, defect_rate=0)
+    for index in defective:
+        file = sorted(sample.glob("images/*.json"))[index]
+        label_in_labelme(file, np.pad(np.ones((9, 9), np.uint8), ((9, 46), (9, 110))))
+    (result,) = audit_bundle(bundle, sample, names=["false-reject-0.5"]).profiles
+    assert (result.units, result.units_to_recalibrate) == (UNITS, 1)
+
+
 def test_only_a_fresh_random_sample_will_do(calibrated, tmp_path, lineguard):
     bundle, data = calibrated
     assert "fitted to all" in lineguard("audit", bundle.path, data, fails=True).err
