@@ -31,7 +31,7 @@ from edge_app.cache import cache_folder
 from edge_app.calibration_set import CalibrationSet
 from edge_app.documents import write_atomically
 from edge_app.errors import LineguardError
-from edge_app.profiles import Goal, Profile, ProfileBook, read_profiles
+from edge_app.profiles import Goal, Profile, ProfileBook, read_profiles, revision_of
 
 _TIMED_FRAMES = 20
 
@@ -144,19 +144,13 @@ def _settled(book: ProfileBook, runtime: Runtime) -> set[str]:
 def _profile(scorer: Scorer, scored: Scored, goal: Goal) -> Profile:
     model, frames = scorer.bundle.model, scored.source
     choice = choose(scored.units, goal, class_names(frames))
-    identity = [
-        goal.model_dump_json(exclude_defaults=True),
-        choice.threshold,
-        scorer.bundle.model_hash,
-        scorer.runtime,
-        frames.name,
-    ]
+    model_hash = scorer.bundle.model_hash
     return Profile(
         goal=goal,
         threshold=choice.threshold,
         lambda_hat=1 - choice.threshold,
-        revision=hashlib.sha256("\n".join(map(str, identity)).encode()).hexdigest()[:12],
-        model_hash=scorer.bundle.model_hash,
+        revision=revision_of(goal, choice.threshold, model_hash, scorer.runtime, frames.name),
+        model_hash=model_hash,
         runtime=scorer.runtime,
         machine=platform.node(),
         calibrated_at=datetime.now(timezone.utc),

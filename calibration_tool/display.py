@@ -12,6 +12,7 @@ from calibration_tool.editions import Change
 from edge_app.profiles import Estimate
 
 NOT_MEASURED = "not measured"
+SWAP = "A running station takes this up at `lineguard station swap`."
 _UNWRAPPED = 10_000
 
 
@@ -50,5 +51,7 @@ def not_inspected(reasons: Mapping[str, int], frames: int) -> str:
 
 def describe(change: Change) -> str:
     if change.old and change.kind == "replaced":
-        return f"was {threshold(change.old.threshold)} ({change.old.revision})"
+        old, area = change.old, change.old.goal.min_area
+        moved = f", minimum area {area:,}" if area != change.profile.goal.min_area else ""
+        return f"was {threshold(old.threshold)}{moved} ({old.revision})"
     return change.kind

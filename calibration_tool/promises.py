@@ -62,8 +62,10 @@ def assumptions(goal: Goal, model: Model, index: SetIndex) -> tuple[str, ...]:
     else:
         notes.append(
             "The average is over calibration sets too: this one threshold's risk can be above "
-            f"{percent(goal.alpha)}."
+            f"{percent(goal.alpha)}. A set that would be refused counts as making no error."
         )
+    if goal.per_class:
+        notes.append(f"It covers these classes, and no other: {', '.join(index.classes)}.")
     if goal.risk is Risk.FNR:
         notes.append("It bounds pixels, not shipped parts: an escape profile bounds verdicts.")
     if goal.risk is Risk.FDR:

@@ -80,6 +80,8 @@ class Scorer:
         console = Console(stderr=True)
         counts: list[Counted] = []
         fault = ""
+        region = self.bundle.model.preprocessing.region
+        inside = region.slices if region else ...  # the rest is never flagged, nor part of a share
         for frame in track(
             frames.index.frames,
             "Scoring",
@@ -89,7 +91,7 @@ class Scorer:
         ):
             pixels, labels = frames.load(frame)
             try:
-                scores = self.inspector.score(pixels).values
+                scores = self.inspector.score(pixels).values[inside]
             except NotInspected as error:
                 fault = f"{frame.name}: {error}"
                 if error.reason is Reason.BACKEND_FAULT:
@@ -98,7 +100,7 @@ class Scorer:
                     ) from error
                 counts.append(error.reason)
             else:
-                counts.append(count_frame(scores, labels, min_area=min_area, ignore=IGNORE))
+                counts.append(count_frame(scores, labels[inside], min_area=min_area, ignore=IGNORE))
         if not any(isinstance(frame, FrameCounts) for frame in counts):
             raise LineguardError(
                 f"None of the {len(counts):,} frames can be inspected ({fault}). "

@@ -1,5 +1,6 @@
 """Profiles: a promise, and the threshold that keeps it on one model and one runtime."""
 
+import hashlib
 import platform
 from datetime import datetime
 from enum import Enum
@@ -113,6 +114,15 @@ class Profile(Document):
         return self.goal.name
 
 
+def revision_of(
+    goal: Goal, threshold: float, model_hash: str, runtime: Runtime, calibration_set: str
+) -> str:
+    """Stored profiles are checked against this, so what it hashes can never change."""
+    stated = goal.model_dump_json(exclude_defaults=True)
+    identity = f"{stated}\n{threshold}\n{model_hash}\n{runtime}\n{calibration_set}"
+    return hashlib.sha256(identity.encode()).hexdigest()[:12]
+
+
 class Refused(Document):
     """A goal that another runtime met and this one could not."""
 
@@ -137,9 +147,11 @@ class ProfileBook(Document):
     def _not_mixed(self) -> "ProfileBook":
         if len({(p.name, p.runtime) for p in self.profiles}) < len(self.profiles):
             raise ValueError("a profile is listed twice")
-        for profile in self.profiles if self.goals else ():
-            if profile.goal not in self.goals or profile.calibration_set != self.calibration_set:
-                raise ValueError(f"profile {profile.name} was edited, or is from another file")
+        for p in self.profiles if self.goals else ():
+            due = revision_of(p.goal, p.threshold, p.model_hash, p.runtime, p.calibration_set)
+            ours = p.goal in self.goals and p.calibration_set == self.calibration_set
+            if not ours or p.revision != due:
+                raise ValueError(f"profile {p.name} was edited, or is from another file")
         return self
 
     def on(self, runtime: Runtime) -> dict[str, Profile]:

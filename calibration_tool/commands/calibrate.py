@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from calibration_tool.calibration import calibrate_bundle
-from calibration_tool.commands.options import ConfidenceOption, RiskOption, share_option
+from calibration_tool.commands.options import RISK, ConfidenceOption, share_option
 from calibration_tool.commands.outcome import show
 from calibration_tool.labels import LabelOptions, with_label_options
 from edge_app.bundle import Bundle
@@ -27,7 +27,7 @@ def calibrate(
             "Default: the calibration set that the bundle carries.",
         ),
     ] = None,
-    risk: RiskOption = Risk.FNR,
+    risk: Annotated[Risk | None, RISK] = None,
     alpha: Annotated[
         list[float] | None,
         share_option(
@@ -41,11 +41,16 @@ def calibrate(
         bool, typer.Option("--per-class", help="Hold for each class of defect.")
     ] = False,
     min_area: Annotated[
-        int, typer.Option(min=1, help="The smallest flagged region that rejects, in pixels.")
-    ] = 1,
+        int | None,
+        typer.Option(
+            min=1,
+            help="The smallest flagged region that rejects, in pixels. "
+            "Default: what the profile has, or else 1.",
+        ),
+    ] = None,
     grid: Annotated[
-        Grid, typer.Option(case_sensitive=False, help="paper: thresholds in steps of 0.01.")
-    ] = Grid.LOGIT,
+        Grid | None, typer.Option(case_sensitive=False, help="paper: thresholds in steps of 0.01.")
+    ] = None,
     only: Annotated[
         bool, typer.Option("--only", help="Remove the bundle's other profiles.")
     ] = False,
@@ -56,17 +61,15 @@ def calibrate(
     if data is None and label_options != LabelOptions():
         raise LineguardError("The label options describe DATA. Give DATA, or leave them out.")
     opened = Bundle.open(bundle)
-    goals = [
-        Goal(
-            risk=risk,
-            alpha=value,
-            confidence=confidence,
-            per_class=per_class,
-            min_area=min_area,
-            grid=grid,
-        )
-        for value in alpha or DEFAULT_ALPHAS
-    ]
-    if not alpha and goals[0] == Goal(risk=Risk.FNR, alpha=DEFAULT_ALPHAS[0]):
-        goals = [] if read_profiles(opened).goals else goals
+    known = {goal.name: goal for goal in read_profiles(opened).goals}
+    goals = list(known.values())
+    if risk or alpha or confidence or per_class or not known:
+        asked = [
+            Goal(risk=risk or Risk.FNR, alpha=value, confidence=confidence, per_class=per_class)
+            for value in alpha or DEFAULT_ALPHAS
+        ]
+        goals = [known.get(goal.name, goal) for goal in asked]
+    # These are no part of a profile's name, so a recalibration must not reset them unasked.
+    given = {key: value for key, value in (("min_area", min_area), ("grid", grid)) if value}
+    goals = [goal.model_copy(update=given) for goal in goals]
     show(calibrate_bundle(opened, data, goals, label_options, backend, precision, only), bundle)

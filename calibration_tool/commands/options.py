@@ -4,8 +4,6 @@ from typing import Annotated
 
 import typer
 
-from edge_app.profiles import Risk
-
 
 def _share(given: float | list[float] | None) -> float | list[float] | None:
     for value in given if isinstance(given, list) else [given]:
@@ -19,15 +17,13 @@ def share_option(name: str, text: str) -> typer.models.OptionInfo:
     return typer.Option(name, help=text, callback=_share, show_default=False)
 
 
-RiskOption = Annotated[
-    Risk,
-    typer.Option(
-        "--risk",
-        case_sensitive=False,
-        help="fnr: defect pixels missed. escape: defective frames passed. "
-        "fdr: flagged pixels that are sound. false-reject: defect-free frames rejected.",
-    ),
-]
+RISK = typer.Option(
+    "--risk",
+    case_sensitive=False,
+    show_default=False,
+    help="fnr (the default): defect pixels missed. escape: defective frames passed. "
+    "fdr: flagged pixels that are sound. false-reject: defect-free frames rejected.",
+)
 ConfidenceOption = Annotated[
     float | None,
     share_option("--confidence", "Hold with this probability, and not just on average."),

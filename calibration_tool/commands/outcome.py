@@ -75,5 +75,6 @@ def _show_changes(done: Calibration, bundle: Path) -> None:
         print(f"Profiles for {runtime} have ended. Run `lineguard commission` there.")
     if any(change.kind in ("replaced", "removed") for change in done.changes):
         print(f"`lineguard rollback {bundle} --list` shows the earlier editions.")
+        print(display.SWAP)
     elif done.refusals and all(change.kind == "unchanged" for change in done.changes):
         print("No profile has changed.")

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from calibration_tool import display
-from calibration_tool.commands.options import ConfidenceOption, RiskOption, share_option
+from calibration_tool.commands.options import RISK, ConfidenceOption, share_option
 from calibration_tool.method.bounds import MAX_UNITS
 from calibration_tool.planning import plan_labelling
 from edge_app.profiles import Goal, Risk
@@ -18,7 +18,7 @@ _COUNTED = {
 
 def plan(
     alpha: Annotated[list[float], share_option("--alpha", "The risks to stay within.")],
-    risk: RiskOption = Risk.FNR,
+    risk: Annotated[Risk, RISK] = Risk.FNR,
     confidence: ConfidenceOption = None,
     per_class: Annotated[
         int | None,

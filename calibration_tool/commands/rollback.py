@@ -1,3 +1,5 @@
+import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -6,7 +8,8 @@ from calibration_tool import display
 from calibration_tool.editions import edition_numbers, read_edition, roll_back
 from edge_app.bundle import Bundle
 from edge_app.commands.options import BundleArgument
-from edge_app.profiles import read_profiles
+from edge_app.errors import LineguardError
+from edge_app.profiles import ProfileBook, read_profiles
 
 
 def rollback(
@@ -38,13 +41,23 @@ def rollback(
             for change in changes
         ],
     )
+    print(display.SWAP)
+
+
+def _unless_damaged(read: Callable[..., ProfileBook], *arguments: object) -> ProfileBook:
+    """The list is needed most when a file is damaged."""
+    try:
+        return read(*arguments)
+    except LineguardError as error:
+        print(f"Warning: {error}", file=sys.stderr)
+        return ProfileBook()
 
 
 def _list(bundle: Bundle) -> None:
-    current = read_profiles(bundle).edition
+    current = _unless_damaged(read_profiles, bundle).edition
     rows = []
     for number in edition_numbers(bundle):
-        book = read_edition(bundle, number)
+        book = _unless_damaged(read_edition, bundle, number)
         if book.profiles:
             runtimes = {f"{p.runtime.backend} {p.runtime.precision}" for p in book.profiles}
             rows.append(

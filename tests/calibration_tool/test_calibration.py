@@ -234,3 +234,32 @@ def test_a_station_needs_no_extras_to_calibrate_and_commission(bundle, data):
     )
     for arguments in (["calibrate", bundle.path, data], ["commission", bundle.path]):
         subprocess.run([sys.executable, "-c", script, *arguments, *CPU], check=True)
+
+
+def test_flagging_the_whole_region_is_refused_like_the_whole_frame(
+    tmp_path, data, own_cache, monkeypatch
+):
+    region = Region(x=0, y=0, width=96, height=48)
+    bundle = strip_bundle(tmp_path / "cropped", region=region, input_size=(96, 48))
+    monkeypatch.setattr(OnnxRuntime, "run", lambda *_: [{"scores": np.full((1, 48, 96), 0.3, "f")}])
+    assert "only flagging the whole frame" in calibrate(bundle, data).refusals["fnr-0.2"]
+
+
+def test_recalibrating_keeps_the_settings_that_are_not_given(lineguard, bundle, data, other_data):
+    def settings(*arguments):
+        out = lineguard("calibrate", bundle.path, *arguments, *CPU).out
+        return out, {n: (p.goal.min_area, p.goal.grid) for n, p in profiles(bundle).items()}
+
+    escape = "--risk", "escape", "--alpha", 0.3
+    settings(data, *escape, "--min-area", 9, "--grid", "paper")
+    assert settings(other_data, *escape)[1] == {"escape-0.3": (9, "paper")}
+    out, found = settings("--min-area", 1)
+    assert found == {"escape-0.3": (1, "paper")}
+    assert "minimum area 9" in out
+    assert settings("--risk", "fnr")[1]["fnr-0.1"] == (1, "logit")
+
+
+def test_a_per_class_profile_names_the_classes_that_it_covers(bundle, data):
+    profile = calibrate(bundle, data, per_class=True).profiles["fnr-0.2-per-class"]
+    assert len(profile.class_units) == 3
+    assert any(", ".join(profile.class_units) in note for note in profile.assumptions)

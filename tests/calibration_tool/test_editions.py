@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -51,6 +52,9 @@ def test_an_edition_whose_set_is_gone_is_not_restored(lineguard, bundle, books):
         lambda text: text[: text.rindex("- goal:")],
         lambda text: text.replace("threshold: 0.", "threshold: 0.1"),
         lambda text: text.replace("    min_area: 1", "    min_area: 50"),
+        lambda text: text.replace("min_area: 1", "min_area: 50"),
+        lambda text: text.replace("alpha: 0.1", "alpha: 0.01"),
+        lambda text: re.sub(r"(threshold|lambda_hat): \S+", r"\1: 0.5", text),
     ],
 )
 def test_a_damaged_or_edited_file_is_never_used_as_it_is(lineguard, bundle, books, damage):
@@ -61,8 +65,16 @@ def test_a_damaged_or_edited_file_is_never_used_as_it_is(lineguard, bundle, book
     except LineguardError as error:
         assert "lineguard rollback" in str(error)
         lineguard("rollback", bundle.path)
-    revisions = [profile.revision for profile in read_profiles(bundle).profiles]
-    assert revisions == [profile.revision for profile in books[2].profiles]
+    found = [(p.goal, p.threshold) for p in read_profiles(bundle).profiles]
+    assert found == [(p.goal, p.threshold) for p in books[2].profiles]
+
+
+def test_the_editions_are_listed_while_files_are_damaged(lineguard, bundle, books):
+    for file in (PROFILES, "history/2.yaml"):
+        (bundle.path / file).write_text("goals: [")
+    done = lineguard("rollback", bundle.path, "--list")
+    assert [line.split()[0] for line in done.out.splitlines()[2:]] == ["1", "3"]
+    assert PROFILES in done.err and "2.yaml" in done.err
 
 
 def test_a_write_that_fails_leaves_the_old_profiles(lineguard, bundle, books, data, monkeypatch):

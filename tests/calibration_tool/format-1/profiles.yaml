@@ -20,7 +20,7 @@ profiles:
     grid: logit
   threshold: 0.05450926721096039
   lambda_hat: 0.9454907327890396
-  revision: 1258fc20f346
+  revision: b2cd2cde91d2
   model_hash: 96a15ed50e8f2245
   runtime:
     backend: onnxruntime
