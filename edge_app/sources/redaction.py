@@ -9,6 +9,8 @@ _PATTERNS = (
     # To the last @, since people leave @, /, # and spaces in a password unescaped.
     re.compile(r"^\w+://[^:/\s]*:(.+)@"),
     re.compile(r"://[^:/\s]*:((?:(?!://| ! ).)+)@"),
+    # A URL whose scheme was mistyped or left out, and which was then taken for a file.
+    re.compile(r"(?<![^/\s])[^:/\s]+:(?!//)([^/\s]+)@"),
     # A GStreamer property, then a URL's query or path.
     re.compile(rf"""\s{_NAMES}\s*=\s*("(?:\\.|[^"\\])*"|'[^']*'|[^\s"']\S*)""", re.IGNORECASE),
     re.compile(rf"""[?&;/_]{_NAMES}=([^\s&;"']+)""", re.IGNORECASE),

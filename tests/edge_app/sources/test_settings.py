@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from edge_app.documents import explain
+from edge_app.errors import LineguardError
 from edge_app.sources.redaction import redact
+from edge_app.sources.replay import require_files
 from edge_app.sources.rtsp import escape_password
 from edge_app.sources.settings import Kind, SourceSettings
 
@@ -91,3 +93,11 @@ def test_any_password_reaches_the_camera_and_no_message(symbols):
     said = redact(f"{address} {password} {quote(password, '')}", address)
     said += str(SourceSettings.of(address))
     assert "Hunter" not in said and "Two" not in said
+
+
+@pytest.mark.parametrize("start", ["", "rtsp:/", "rtsp//", "rtsp:", "rtsp;//"])
+def test_a_mistyped_url_is_refused_without_its_password(start, tmp_path):
+    source = SourceSettings.of(f"{start}admin:hunter2@127.0.0.1:554/a").relative_to(tmp_path)
+    with pytest.raises(LineguardError, match="no file or folder") as refusal:
+        require_files(source)
+    assert "hunter2" not in str(refusal.value)
