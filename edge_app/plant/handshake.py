@@ -25,6 +25,7 @@ from edge_app.station.state import Controls, Outcome, State
 from edge_app.verdicts import Verdict
 
 POLLED_RESULTS = 1000
+_UNARMED = "the trigger was not armed, so it may be an old one: write trigger 0 first"
 
 logger = logging.getLogger(__name__)
 
@@ -199,15 +200,18 @@ class Handshake:
         given = given if given.strip() else str(number)
         part_id, triggered = _printable(given), self._controls.state().triggered
         self._trigger_refused = not (self._armed and triggered)
+        refusal = None
         if self._trigger_refused:
             # It may have been set before a restart or an outage, for a part that has long gone.
-            why = "write trigger 0 first" if triggered else "the station's mode is strip"
-            self._controls.record_event("refused", actor, f"Trigger for {part_id}: {why}.")
+            refusal = _UNARMED if triggered else "the station's mode is strip"
+            self._controls.record_event("refused", actor, f"Trigger for {part_id}: {refusal}.")
+        else:
+            self._accepted = number
+        if not triggered:  # a strip's results are for its frames alone
             return
         with self._matching:
             self._open.setdefault(part_id, deque()).append((number, given))
-        self._accepted = number
-        self._controls.trigger(part_id)
+        self._controls.trigger(part_id, refusal)
 
     def _hear(self, outcome: Outcome) -> None:
         if self._results is None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_app.errors import LineguardError
+from edge_app.errors import LineguardError, Reason
 from edge_app.images import encode_png
 from edge_app.sampling.draw import Draw, Run
 from edge_app.sampling.settings import SamplingSettings
@@ -67,7 +67,8 @@ class Sampler:
 
     def _hear(self, outcome: Outcome) -> None:
         views = [view for view in outcome.views if _is_picture(view.frame.pixels)]
-        if not views:
+        # Hours of one picture would bias the sample, and push all the rest out of its quota.
+        if not views or outcome.line_stopped or outcome.reason is Reason.FROZEN:
             return
         slot = self._draw.place(outcome.sequence, outcome.part_id, outcome.coil_id)
         run = self._draw.run

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from edge_app.backends import find_backend
 from edge_app.bundle import Bundle
-from edge_app.errors import LineguardError, Reason
+from edge_app.errors import LineguardError, NotInspected, Reason
 from edge_app.frame import Frame
 from edge_app.sources.capture import Capture
 from edge_app.station.commissioning import commission_beside_the_line
@@ -35,6 +35,7 @@ class Inspection:
         self.coil = Timeline(journal.memory.now.coil_id)
         self.line_stopped = Timeline(False)
         self.lanes: dict[str, Lane] = {}
+        self._made_at = time.monotonic()
         self._config = config
         self._journal = journal
         self._ledger = ledger
@@ -85,12 +86,20 @@ class Inspection:
     def is_hung(self, lane: Lane) -> bool:
         return self.running and time.monotonic() - lane.beat_at > max(_HUNG_SECONDS, self._deadline)
 
-    def trigger(self, part_id: str) -> None:
+    @property
+    def heartbeat(self) -> int:
+        """Milliseconds up to the last beat of the lane that has been silent the longest."""
+        return int(1000 * (min(lane.beat_at for lane in self.lanes.values()) - self._made_at))
+
+    def trigger(self, part_id: str, refusal: str | None) -> None:
         with self._lock:
             now = time.monotonic()
             job = Job(tuple(self.lanes), self.setup, now, now, self.coil.now, part_id)
             if self.running and self._config.triggered:
                 job.deadline += self._deadline
+                for camera, lane in self.lanes.items():
+                    if fault := _cannot_serve(lane, refusal):
+                        job.frames[camera] = Frame(None, camera, part_id=part_id, fault=fault)
                 self._ledger.open(job)
                 for lane in self.lanes.values():
                     lane.triggers.put(job)
@@ -188,3 +197,12 @@ class Inspection:
         )
         self._ledger.open(job)
         return job
+
+
+def _cannot_serve(lane: Lane, refusal: str | None) -> NotInspected | None:
+    """The first picture of a camera that connects after the trigger could show another part."""
+    if refusal:
+        return NotInspected(Reason.NOT_READY, refusal)
+    if lane.live and not lane.connected:
+        return NotInspected(Reason.NO_CAMERA, lane.capture.problem or "the camera is not open")
+    return None

@@ -1,6 +1,5 @@
 """The inspection loop. Each camera has its own, on the thread that owns its backend."""
 
-import math
 import queue
 import time
 from collections import deque
@@ -18,6 +17,7 @@ from edge_app.station.ledger import Job, Ledger
 from edge_app.station.setup import Fitting
 from edge_app.verdicts import Result
 
+MOVING_FRAMES = 300  # in a row that all differ: the line moves, or this camera shows its noise
 _IDLE_SECONDS = 0.1
 
 
@@ -33,8 +33,7 @@ class Lane:
         self.capture = capture
         self.live = capture.settings.live
         self.triggers: queue.SimpleQueue[Job] = queue.SimpleQueue()
-        self.beats = 0
-        self.beat_at = -math.inf
+        self.beat_at = time.monotonic()
         self.finished = False
         self.backend_faults = 0  # in a row
         self.inspected: np.ndarray | None = None  # the last picture that could be scored
@@ -43,6 +42,7 @@ class Lane:
         self._ledger = ledger
         self._job_for = job_for
         self._previous = b"", np.empty(0)
+        self._changes = 0  # in a row, while the line is said to be stopped
         self._durations = deque([0.0], maxlen=3)
 
     @property
@@ -59,7 +59,6 @@ class Lane:
             self._ledger.add_view(job, self._camera, self._view(job, inspector, fitting))
 
     def _beat(self) -> None:
-        self.beats += 1
         self.beat_at = time.monotonic()
 
     def _next_frame(self, job_for: Callable[[Frame], Job]) -> Job | None:
@@ -76,6 +75,8 @@ class Lane:
             job = self.triggers.get(timeout=_IDLE_SECONDS)
         except queue.Empty:
             return None
+        if self._camera in job.frames:  # it was known at the trigger that no picture would do
+            return job
         while job in self._ledger and (left := job.deadline - time.monotonic()) > 0:
             frame = self.capture.read_after(job.opened, min(left, _IDLE_SECONDS))
             if frame is None and self.capture.finished:
@@ -96,7 +97,7 @@ class Lane:
             return job.fault(self._camera, Reason.NOT_READY, "the bundle was being swapped")
         if frame.fault or frame.pixels is None:
             return inspector.inspect(frame, profile)
-        frozen = self._repeats(frame.pixels) and not job.line_stopped
+        frozen = self._is_frozen(frame.pixels, job.line_stopped)
         began = time.monotonic()
         queued = began - frame.captured_clock > (job.deadline - job.opened) / 10
         if queued and began + 1.5 * min(self._durations) > job.deadline:
@@ -109,6 +110,19 @@ class Lane:
             self.inspected = frame.pixels
             self._durations.append(time.monotonic() - began)
         return result
+
+    def _is_frozen(self, pixels: np.ndarray, line_stopped: bool) -> bool:
+        """A stop excuses a repeat only until the picture shows that it would not repeat itself.
+
+        Otherwise a stop that nobody lifts would pass a frozen camera's frames for ever.
+        """
+        repeats = self._repeats(pixels)
+        if not line_stopped:
+            self._changes = 0
+        elif self._changes < MOVING_FRAMES:
+            self._changes = 0 if repeats else self._changes + 1
+            return False
+        return repeats
 
     def _repeats(self, pixels: np.ndarray) -> bool:
         """A sensor's noise makes each frame differ. A codec can remove it from a still scene."""

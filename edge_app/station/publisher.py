@@ -69,6 +69,7 @@ class Publisher:
             coil_id=job.coil_id,
             in_doubt=in_doubt,
             shadow=self._shadow,
+            line_stopped=job.line_stopped,
         )
         counts, _ = self.tally
         self.tally = {**counts, verdict: counts[verdict] + 1}, outcome

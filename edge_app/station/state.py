@@ -31,6 +31,7 @@ class Outcome:
     coil_id: str | None = None
     in_doubt: bool = False
     shadow: bool = False
+    line_stopped: bool = False  # a strip stood still, so the frame shows no new material
 
     @property
     def ok(self) -> bool:
@@ -53,7 +54,7 @@ class State:
     name: str
     triggered: bool  # parts; otherwise a free-running strip
     ready: bool  # the loop is alive, every camera is connected, and the line is not held
-    heartbeat: int  # rises only while the inspection loop is alive
+    heartbeat: int  # rises only while every camera's inspection loop is alive
     shadow: bool
     line_stopped: bool
     coil_id: str | None
@@ -79,8 +80,11 @@ class Controls(Protocol):
     def subscribe(self, listener: Callable[[Outcome], None]) -> None:
         """Hear each outcome in order, on the inspection thread: only hand it to a bounded queue."""
 
-    def trigger(self, part_id: str) -> None:
-        """Exactly one outcome with this part id follows, NOT_INSPECTED if it cannot be served."""
+    def trigger(self, part_id: str, refusal: str | None = None) -> None:
+        """Exactly one outcome with this part id follows, NOT_INSPECTED if it cannot be served.
+
+        `refusal` says why it must not be, where the caller knows that the part may have gone.
+        """
 
     def use_profile(self, name: str, actor: str) -> None: ...
 

@@ -101,7 +101,7 @@ class Station:
             name=self.config.name,
             triggered=self.config.triggered,
             ready=working and not held and all(camera.connected for camera in cameras),
-            heartbeat=min(lane.beats for lane in lanes.values()),
+            heartbeat=inspection.heartbeat,
             shadow=self.config.shadow,
             line_stopped=inspection.line_stopped.now,
             coil_id=inspection.coil.now,
@@ -119,8 +119,8 @@ class Station:
     def subscribe(self, listener: Callable[[Outcome], None]) -> None:
         self._listeners.append(listener)
 
-    def trigger(self, part_id: str) -> None:
-        self._inspection.trigger(part_id)
+    def trigger(self, part_id: str, refusal: str | None = None) -> None:
+        self._inspection.trigger(part_id, refusal)
 
     def use_profile(self, name: str, actor: str) -> None:
         self._inspection.use_profile(name, actor)

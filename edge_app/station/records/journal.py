@@ -46,6 +46,7 @@ class Journal:
         self._recorder = Recorder(folder, self.sequence.issued + 1, scales)
         self._evidence = EvidenceWriter(folder)
         self._keeps_evidence = config.records.evidence
+        self._stands_on_a_defect: dict[str, bool] = {}  # by camera
         self.writers: dict[str, Writer] = {  # by the code of their alarm
             "sequence": self.sequence,
             "records": self._recorder,
@@ -61,10 +62,14 @@ class Journal:
 
     def add(self, outcome: Outcome, setup: Setup) -> None:
         self._recorder.add(outcome)
-        if outcome.verdict is Verdict.REJECT and self._keeps_evidence:
+        rejected, camera = outcome.verdict is Verdict.REJECT, outcome.views[0].frame.camera
+        # Hours of pictures of one defect under a stopped camera would push out all other evidence.
+        seen = outcome.line_stopped and self._stands_on_a_defect.get(camera)
+        self._stands_on_a_defect[camera] = outcome.line_stopped and rejected
+        if rejected and self._keeps_evidence and not seen:
             depths = {
-                camera: fitting.bundle.model.preprocessing.bit_depth
-                for camera, fitting in setup.fittings.items()
+                name: fitting.bundle.model.preprocessing.bit_depth
+                for name, fitting in setup.fittings.items()
             }
             self._evidence.add(outcome, depths)
 

@@ -125,7 +125,12 @@ def test_silence_disarms_the_trigger_withdraws_the_ok_and_lifts_line_stopped(rig
     assert rig.read("trigger_refused", "trigger_ready", "trigger_accepted") == (True, False, 0)
     rig.write(trigger=0)
     rig.write(trigger=3)
-    assert rig.triggered() == ["1", "3"]
+    asked = [call.args for call in rig.station.trigger.call_args_list]
+    assert [(part, bool(refusal)) for part, refusal in asked] == [
+        ("1", False),
+        ("2", True),
+        ("3", False),
+    ]
 
 
 def test_shadow_mode_ejects_nothing_and_tells_the_true_verdict(rig):

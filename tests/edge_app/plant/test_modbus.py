@@ -17,7 +17,7 @@ from tests.edge_app.plant.plcs import (
     line,
     stalled_modbus_client,
 )
-from tests.edge_app.station.rig import PATIENCE, running_station, simulator
+from tests.edge_app.station.rig import PATIENCE, running_station, simulator, wait_until
 
 CLEAN = simulator(frame_rate=200, defect_rate=0)
 
@@ -117,8 +117,9 @@ def test_a_restart_leaves_no_ok_and_refuses_the_old_trigger(tmp_path):
         old = rig.plc.wait_for(result_ok=1)["result_sequence"]
     with line("modbus", tmp_path, source=CLEAN, settings={"port": rig.port}) as rig:
         rig.plc.write(controller_heartbeat=1, part_id="old", trigger=41)
-        now = rig.plc.read()
-        assert (now["result_valid"], now["result_ok"], now["trigger_refused"]) == (0, 0, 1)
+        assert rig.plc.read()["trigger_refused"]
+        now = wait_until(rig.plc.take)
+        assert (now["result_trigger"], now["result_verdict"], now["result_ok"]) == (41, 3, 0)
         rig.plc.arm()
         rig.plc.write(part_id="new", trigger=42)
         rig.plc.wait_for(result_valid=1)

@@ -38,6 +38,11 @@ def simulator(frame_rate=50, frames=None, frame_size=FRAME_SIZE, **simulated):
     return {"address": "simulator", **paced, "simulator": simulated}
 
 
+def patient_simulator(**settings):
+    """For a test in which no frame may be dropped, however busy the machine is."""
+    return {**simulator(**settings), "buffer": 4096}
+
+
 def stand_in(folder, frame_size=FRAME_SIZE):
     """A bundle with the profiles fnr-0.05, fnr-0.1 and fnr-0.2."""
     if not folder.exists():

@@ -1,6 +1,7 @@
 import threading
 import time
 
+from edge_app.sources.capture import Capture
 from tests.edge_app.station.rig import running_station, simulator, stand_in, wait_until
 from tests.edge_app.station.scenes import said, save, scratched, sound
 
@@ -51,6 +52,17 @@ def test_a_view_that_never_comes_fails_the_part_at_the_deadline(tmp_path):
         assert time.monotonic() - began >= 0.5
     assert said([outcome]) == ["late"]
     assert outcome.views[1].fault.detail == "no frame within the deadline of 500 ms"
+
+
+def test_a_trigger_before_the_camera_is_open_gets_no_later_picture(tmp_path, monkeypatch):
+    opening, receive = threading.Event(), Capture._receive
+    monkeypatch.setattr(Capture, "_receive", lambda *given: opening.wait(60) and receive(*given))
+    with running_station(tmp_path, False, mode="parts", source=simulator(defect_rate=0)) as rig:
+        rig.station.trigger("gone by then")
+        opening.set()
+        wait_until(lambda: rig.station.state().ready)
+        rig.inspect("in view")
+    assert said(rig.outcomes) == ["no-camera", "PASS"]
 
 
 def test_triggers_are_answered_once_while_the_backend_hangs(tmp_path, brake):

@@ -14,7 +14,13 @@ from edge_app.errors import LineguardError
 from edge_app.station.records import recorder, sequence
 from edge_app.station.records.database import Database
 from edge_app.station.records.retention import RecordSettings, Retention
-from tests.edge_app.station.rig import running_station, simulator, stand_in, wait_until
+from tests.edge_app.station.rig import (
+    patient_simulator,
+    running_station,
+    simulator,
+    stand_in,
+    wait_until,
+)
 from tests.edge_app.station.scenes import save, scratched, sound
 
 FORMAT_1 = Path(__file__).parent / "format_1"
@@ -38,7 +44,7 @@ def table(text):
 
 def test_a_blocked_database_raises_an_alarm_and_leaves_a_gap(tmp_path, monkeypatch):
     monkeypatch.setattr(recorder, "MAX_WAITING", 20)
-    with running_station(tmp_path, source=simulator(frame_rate=100)) as rig:
+    with running_station(tmp_path, source=patient_simulator(frame_rate=100)) as rig:
         wait_until(rig.station.history.accounted)
         with closing(sqlite3.connect(tmp_path / "data/records.sqlite", timeout=60)) as other:
             other.execute("BEGIN IMMEDIATE")
@@ -65,7 +71,9 @@ def test_a_full_disk_raises_an_alarm_and_inspection_goes_on(tmp_path, monkeypatc
 
     monkeypatch.setattr(Database, "write", limited)
     monkeypatch.setattr(recorder, "MAX_WAITING", 20)
-    with running_station(tmp_path, source=simulator(frame_rate=100, defect_rate=0.5)) as rig:
+    with running_station(
+        tmp_path, source=patient_simulator(frame_rate=100, defect_rate=0.5)
+    ) as rig:
         wait_until(lambda: all("full" in alarms(rig).get(c, "") for c in ("records", "evidence")))
         assert not any(outcome.reason for outcome in rig.next_outcomes(30))
         pages[0] = 10**6

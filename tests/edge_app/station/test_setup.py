@@ -10,7 +10,13 @@ from edge_app.bundle import Bundle
 from edge_app.errors import LineguardError
 from edge_app.inspector import Inspector
 from edge_app.station import inspection
-from tests.edge_app.station.rig import FRAME_SIZE, running_station, stand_in, wait_until
+from tests.edge_app.station.rig import (
+    FRAME_SIZE,
+    patient_simulator,
+    running_station,
+    stand_in,
+    wait_until,
+)
 from tests.stand_ins import contrast_bundle, set_thresholds
 
 MIXED = {("fnr", 0.1): 0.75, ("escape", 0.05): 0.5, ("fdr", 0.1): 0.875}
@@ -84,7 +90,7 @@ def test_a_swap_loses_no_frame_and_outlasts_a_restart(tmp_path, lineguard, monke
     for method in ("__init__", "infer", "close"):
         watch(method)
     new = other_bundle(tmp_path / "new")
-    with running_station(tmp_path) as rig:
+    with running_station(tmp_path, source=patient_simulator()) as rig:
         old = rig.next_outcomes()[0].views[0].profile.model_hash
         assert str(new.path) in lineguard("station", "swap", new.path).out
         rig.next_outcomes(2)
@@ -123,7 +129,7 @@ def test_a_bad_bundle_leaves_the_old_one_running(tmp_path, no_commission):
         "NaN": other_bundle(tmp_path / "nan", gain=float("nan")).path,
         "no profile 'fnr-0.05'": other_bundle(tmp_path / "mixed", thresholds=MIXED).path,
     }
-    with running_station(tmp_path) as rig:
+    with running_station(tmp_path, source=patient_simulator()) as rig:
         rig.next_outcomes()
         threads = threading.active_count()
         for message, path in bad.items():

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from edge_app.errors import LineguardError
+from edge_app.sampling.store import read_units
+from edge_app.station import lane
 from edge_app.verdicts import Verdict
 from tests.edge_app.station.rig import FRAME_SIZE, running_station, simulator, stand_in, wait_until
 from tests.edge_app.station.scenes import said, save, scratched, sound
@@ -66,6 +68,45 @@ def test_a_stopped_line_is_not_a_frozen_camera_and_coils_are_recorded(tmp_path):
     assert [row["coil_id"] for row in rig.station.history.results()] == [None, "C1", "C2"]
 
 
+def test_a_stop_that_nobody_lifts_does_not_hide_a_camera_that_freezes_later(tmp_path, monkeypatch):
+    monkeypatch.setattr(lane, "MOVING_FRAMES", 4)
+    folder = tmp_path / "in"
+    folder.mkdir()
+    with running_station(tmp_path, source=f"watch:{folder}") as rig:
+
+        def show(*seeds):
+            expected = len(rig.outcomes) + len(seeds)
+            save(folder, map(sound, seeds))
+            wait_until(lambda: len(rig.outcomes) == expected)
+            return said(rig.outcomes[-len(seeds) :])
+
+        rig.station.set_line_stopped(True, "ana")
+        assert set(show(0, 0, 1, 2, 2, 3, 4, 4)) == {"PASS"}  # as a codec refreshes a still scene
+        assert show(5, 6, 7, 8, 8, 8)[3:] == ["PASS", "frozen", "frozen"]
+        rig.station.set_line_stopped(False, "ana")
+        show(9)
+        rig.station.set_line_stopped(True, "ana")
+        assert show(9) == ["PASS"]
+
+
+def test_a_stopped_line_floods_neither_the_evidence_nor_the_sample(tmp_path):
+    folder = tmp_path / "in"
+    folder.mkdir()
+    with running_station(tmp_path, source=f"watch:{folder}", sampling={"share": 1}) as rig:
+        for stopped, pictures in (
+            (False, [scratched(0), scratched(1)]),
+            (True, [scratched(2), scratched(3), scratched(3), sound(4), scratched(5)]),
+            (False, [scratched(6), scratched(6)]),
+        ):
+            rig.station.set_line_stopped(stopped, "plc")
+            expected = len(rig.outcomes) + len(pictures)
+            save(folder, pictures)
+            wait_until(lambda expected=expected: len(rig.outcomes) == expected)
+    assert [n for n in range(1, 10) if rig.station.history.evidence(n, "camera")] == [1, 2, 3, 7, 8]
+    (unit,) = read_units(tmp_path / "data")
+    assert [frame.sequence for frame in unit.frames] == [1, 2, 8]
+
+
 def test_a_recording_waits_for_a_slow_station(tmp_path, brake):
     brake.seconds = 0.005
     source = simulator(frame_rate=None, frames=50, defect_rate=0)
@@ -104,6 +145,27 @@ def test_a_hung_backend_misses_its_deadline_and_stops_the_heartbeat(tmp_path, br
         assert rig.station.state().ready
     numbers = [outcome.views[0].frame.sequence for outcome in rig.outcomes]
     assert numbers == list(range(len(numbers)))
+
+
+def test_one_hung_camera_stops_the_heartbeat_however_far_ahead_it_was(tmp_path, brake):
+    (tmp_path / "idle").mkdir()
+    bundle = str(stand_in(tmp_path / "bundle"))
+    cameras = [
+        {"name": "fast", "source": simulator(frame_rate=None), "bundle": bundle},
+        {"name": "idle", "source": f"watch:{tmp_path / 'idle'}", "bundle": bundle},
+    ]
+    with running_station(tmp_path, cameras=cameras, deadline_ms=300) as rig:
+        rig.next_outcomes(100)
+        brake.released.clear()
+        wait_until(lambda: "fast: the inspection loop" in str(rig.station.state().alarms))
+        heartbeat = rig.station.state().heartbeat
+        idle = rig.station._inspection.lanes["idle"]
+        beat_at = idle.beat_at
+        wait_until(lambda: idle.beat_at > beat_at)
+        stood = rig.station.state().heartbeat == heartbeat
+        brake.released.set()
+        wait_until(lambda: rig.station.state().heartbeat > heartbeat)
+    assert stood
 
 
 def test_a_backend_that_keeps_failing_asks_for_a_restart(tmp_path, brake):
