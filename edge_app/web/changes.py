@@ -2,7 +2,7 @@
 
 import asyncio
 from concurrent.futures import Future
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException
 from pydantic import Field, StrictBool
@@ -12,7 +12,7 @@ from edge_app.station.state import Controls, Outcome
 from edge_app.web.access import Access
 from edge_app.web.rate_limit import RateLimit
 from edge_app.web.sessions import Caller
-from edge_app.web.wire import outcome_json
+from edge_app.web.wire import AsciiJson, outcome_json
 
 PART_SECONDS = 60
 Text = Annotated[str, Field(min_length=1, max_length=200)]
@@ -69,7 +69,7 @@ def change_routes(controls: Controls, access: Access) -> APIRouter:
     @router.post("/api/parts")
     async def inspect_part(
         part: Part, caller: Annotated[Caller, Depends(access.operator)]
-    ) -> dict[str, Any]:
+    ) -> AsciiJson:
         """Trigger one part, and answer with its outcome."""
         triggers.take(caller.name)
         if part.part_id in awaited:
@@ -78,7 +78,8 @@ def change_routes(controls: Controls, access: Access) -> APIRouter:
         answer.set_running_or_notify_cancel()  # so that a late outcome can always be set
         try:
             controls.trigger(part.part_id)
-            return outcome_json(await asyncio.wait_for(asyncio.wrap_future(answer), PART_SECONDS))
+            outcome = await asyncio.wait_for(asyncio.wrap_future(answer), PART_SECONDS)
+            return AsciiJson(outcome_json(outcome))
         except asyncio.TimeoutError:
             raise HTTPException(504, "No verdict came: treat the part as not OK.") from None
         finally:

@@ -4,13 +4,13 @@ import asyncio
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Response
-from fastapi.responses import JSONResponse, StreamingResponse
+from fastapi.responses import StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from edge_app.station.records.history import History
 from edge_app.web.live import MAX_VIEWERS, Live, encode_jpeg
 from edge_app.web.metrics import Metrics
-from edge_app.web.wire import profiles_json, state_json
+from edge_app.web.wire import AsciiJson, profiles_json, state_json
 
 Limit = Annotated[int, Query(ge=1, le=200)]
 
@@ -23,20 +23,20 @@ def live_routes(live: Live, metrics: Metrics) -> APIRouter:
     router = APIRouter(tags=["station"])
 
     @router.get("/health", responses={503: {"description": "Not ready"}})
-    async def health() -> JSONResponse:
+    async def health() -> AsciiJson:
         """200 while the station is ready to inspect, else 503."""
         state = state_json(live.glance())
         brief = {key: state[key] for key in ("ready", "status", "doubt", "alarms")}
-        return JSONResponse(brief, 200 if state["ready"] else 503)
+        return AsciiJson(brief, 200 if state["ready"] else 503)
 
     @router.get("/metrics", response_class=Response)
     async def prometheus() -> Response:
         return Response(metrics.render(live.glance(), live.viewers), media_type=CONTENT_TYPE_LATEST)
 
     @router.get("/api/state")
-    async def state() -> dict[str, Any]:
+    async def state() -> AsciiJson:
         """All that the live screen shows, bar the pictures and the profiles."""
-        return state_json(live.glance())
+        return AsciiJson(state_json(live.glance()))
 
     @router.get("/api/profiles")
     async def profiles() -> list[dict[str, Any]]:

@@ -91,6 +91,7 @@ class WebServer:
 
         from edge_app.web.access import Access
         from edge_app.web.app import build_app
+        from edge_app.web.connection import Connection
         from edge_app.web.live import Live
 
         settings, controls, tls = self._settings, self._controls, self._settings.tls
@@ -98,6 +99,7 @@ class WebServer:
         live = Live(controls, watch, self._stopping.is_set)
         config = uvicorn.Config(
             build_app(settings, controls, self._history, access, live),
+            http=Connection,
             ws="none",
             log_config=None,
             log_level="error",

@@ -1,11 +1,21 @@
 """The station's state as the API's JSON."""
 
+import json
 from dataclasses import asdict
 from typing import Any
+
+from fastapi.responses import JSONResponse
 
 from edge_app.station.state import Outcome, State
 from edge_app.verdicts import Result, Verdict
 from edge_app.web.watch import Glance
+
+
+class AsciiJson(JSONResponse):
+    """A file's name may hold bytes that are not UTF-8, which only JSON's escapes can carry."""
+
+    def render(self, content: Any) -> bytes:
+        return json.dumps(content).encode()
 
 
 def state_json(glance: Glance) -> dict[str, Any]:

@@ -1,22 +1,28 @@
 """Logins, tokens and the guard, on stations that these tests start on loopback."""
 
+import json
 import shutil
 import socket
 import ssl
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
 
 from edge_app.errors import LineguardError
-from edge_app.web import sessions
+from edge_app.web import server, sessions
 from edge_app.web.accounts import Account, Accounts
 from edge_app.web.settings import WebSettings
 from tests.edge_app.station.rig import running_station
 from tests.edge_app.web.served import OPERATOR, PIN, VIEWER, events, served_station
 
+UNFINISHED_LOGIN = (
+    b"POST /api/session HTTP/1.1\r\nHost: localhost\r\n"
+    b"Content-Type: application/json\r\nContent-Length: 50\r\n\r\n{"
+)
 SWITCH = {"name": "fnr-0.2"}
 PUBLISHED = {"names": ["line3.test"]}  # as behind a proxy: others can reach it
 
@@ -180,3 +186,17 @@ def test_a_busy_port_names_the_key_to_change(tmp_path):
         served_station(tmp_path, {"port": taken.getsockname()[1]}),
     ):
         pass
+
+
+@pytest.mark.parametrize("sent", [b"", b"GET / HT", UNFINISHED_LOGIN])
+def test_connections_that_never_finish_a_request_give_way(tmp_path, monkeypatch, sent):
+    monkeypatch.setattr(server, "MAX_CONNECTIONS", 8)
+    with served_station(tmp_path, mode="parts") as rig, ExitStack() as stack:
+        stream = stack.enter_context(rig.http.stream("GET", "api/live")).iter_lines()
+        for _ in range(12):
+            idle = socket.create_connection(("127.0.0.1", rig.http.base_url.port))
+            stack.enter_context(idle).sendall(sent)
+        rig.wait_until(lambda: rig.http.get("api/state").status_code == 200, 10)
+        now = time.monotonic()
+        states = (json.loads(line[6:]) for line in stream if line.startswith("data: {"))
+        assert any(state["clock"] > now for state in states)

@@ -1,6 +1,7 @@
 import base64
 import itertools
 import json
+import os
 from contextlib import ExitStack
 
 import cv2
@@ -10,6 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from edge_app.web import live
 from tests.edge_app.station.rig import FRAME_SIZE, simulator, stand_in
+from tests.edge_app.station.scenes import save, sound
 from tests.edge_app.web.served import OPERATOR, events, served_station
 
 
@@ -124,7 +126,7 @@ def test_a_picture_is_encoded_once_for_all_viewers_and_never_for_none(parts, mon
     monkeypatch.setattr(live, "encode_picture", lambda *a: encoded.append(a[0]) or encode(*a))
     reject(parts)
     beat = parts.station.state().heartbeat
-    parts.wait_until(lambda: parts.station.state().heartbeat > beat + 5)  # a few ticks
+    parts.wait_until(lambda: parts.station.state().heartbeat > beat + 600)  # a few ticks
     assert not encoded
     with ExitStack() as stack:
         viewers = [stack.enter_context(parts.http.stream("GET", "api/live")) for _ in range(3)]
@@ -153,3 +155,13 @@ def test_each_camera_of_a_strip_has_its_picture_and_a_lost_one_fails_health(tmp_
         assert rig.http.get("health").json()["status"] != "PASS"
         (tmp_path / "inbox").rmdir()
         rig.wait_until(lambda: rig.http.get("health").status_code == 503)
+
+
+def test_a_file_name_that_is_not_utf_8_does_not_break_the_state(tmp_path):
+    folder = tmp_path / "in"
+    save(folder, [sound(0)])
+    (folder / "000.png").rename(folder / os.fsdecode(b"Pr\xfcfung.png"))
+    with served_station(tmp_path, mode="parts", source=str(folder)) as rig:
+        part = rig.http.post("api/parts", json={"part_id": "a"}, headers=OPERATOR)
+        assert part.json()["verdict"] == "PASS"
+        assert rig.http.get("api/state").json()["cameras"][0]["view"]["frame"].startswith("Pr")
