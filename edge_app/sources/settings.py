@@ -1,5 +1,6 @@
 """What a source is, and how it is set up."""
 
+import os
 import re
 from enum import Enum
 from pathlib import Path
@@ -147,7 +148,8 @@ class SourceSettings(Document):
     def path(self) -> Path:
         """The file or folder, for sources that are one."""
         watched = self.address.lower().startswith(_WATCH)
-        return Path(self.address[len(_WATCH) :].strip() if watched else self.address).expanduser()
+        text = self.address[len(_WATCH) :].strip() if watched else self.address
+        return Path(os.path.expanduser(text))  # noqa: PTH111 - pathlib's raises for an unknown ~name
 
     @property
     def finite(self) -> bool:

@@ -114,7 +114,7 @@ def read_config(path: Path) -> StationConfig:
 def _relative_to(folder: Path, settings: M) -> M:
     def anchored(value: Any) -> Any:
         if isinstance(value, Path):
-            return folder / value.expanduser()
+            return folder / os.path.expanduser(value)  # noqa: PTH111 - as in SourceSettings.path
         if isinstance(value, SourceSettings):
             return value.relative_to(folder)
         if isinstance(value, BaseModel):

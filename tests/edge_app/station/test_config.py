@@ -68,3 +68,9 @@ def test_no_password_shows(tmp_path):
     with pytest.raises(LineguardError) as refusal:
         read(tmp_path, text + "mode: rtsp://viewer:s3cret@127.0.0.1/a")
     assert "s3cret" not in str(refusal.value)
+
+
+def test_an_unknown_home_is_a_plain_name_as_in_a_shell(tmp_path):
+    (tmp_path / "s.yaml").write_text("cameras: [{source: ~no-one/in, bundle: ~bundle}]")
+    (camera,) = read_config(tmp_path / "s.yaml").cameras
+    assert (camera.source.path, camera.bundle) == (tmp_path / "~no-one/in", tmp_path / "~bundle")
