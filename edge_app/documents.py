@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
@@ -41,7 +42,7 @@ class Document(BaseModel):
                 close = difflib.get_close_matches(name, cls.model_fields, n=1)
                 known = ", ".join(cls.model_fields)
                 hint = f"did you mean '{close[0]}'?" if close else f"the keys here are {known}"
-                raise ValueError(f"unknown key '{key}': {hint}")
+                raise ValueError(f"unknown key '{_shown(key)}': {hint}")
             if name in fields:
                 raise ValueError(f"'{name}' is given twice")
             fields[name] = value
@@ -67,20 +68,28 @@ class _Loader(yaml.CSafeLoader):
         for key, _ in node.value:
             if str(key.value) in seen:
                 raise yaml.MarkedYAMLError(
-                    None, None, f"'{key.value}' is given twice", key.start_mark
+                    None, None, f"'{_shown(key.value)}' is given twice", key.start_mark
                 )
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 
 
+def _shown(key: object) -> str:
+    """`password:secret`, typed without its space, is one key to YAML."""
+    name, colon, _ = str(key).partition(":")
+    return f"{name}:… (put a space after the colon)" if colon else name
+
+
 def explain(error: ValidationError) -> str:
     """Name each bad key and its fault. Values are left out, since one may be a password."""
-    return "; ".join(
-        ": ".join(
-            filter(None, [".".join(map(str, e["loc"])), e["msg"].removeprefix("Value error, ")])
-        )
-        for e in error.errors()
-    )
+    faults = []
+    for each in error.errors():
+        place = ".".join(map(_shown, each["loc"]))
+        fault = each["msg"].removeprefix("Value error, ")
+        if each["type"] == "tuple_type":
+            fault = "this is a list, so put it in [ ]"
+        faults.append(f"{place}: {fault}" if place else fault)
+    return "; ".join(faults)
 
 
 def read_document(path: Path, model: type[D]) -> D:
@@ -99,7 +108,9 @@ def read_document(path: Path, model: type[D]) -> D:
     except OSError as error:
         raise LineguardError(f"Cannot read {path}: {error.strerror}.") from error
     except yaml.YAMLError as error:
-        raise LineguardError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+        # A password that begins with !, * or & is taken for one of these, and would be quoted.
+        fault = re.sub(r"(tag|alias|anchor) ['\"].*", r"\1 (put text in quotes)", str(error))
+        raise LineguardError(f"{path} is not valid YAML: {' '.join(fault.split())}") from None
     except ValidationError as error:
         raise LineguardError(f"{path}: {explain(error)}") from error
     except ValueError as error:  # such as 2027-13-01, which YAML takes for a date

@@ -44,6 +44,14 @@ def test_errors_name_the_cause(tmp_path, text, message):
         read_document(tmp_path / "rig.yaml", Rig)
 
 
+@pytest.mark.parametrize("slip", ["{label: !hunter2 }", "{label: *hunter2 }", "{label:hunter2}"])
+def test_a_slip_does_not_print_a_password(tmp_path, slip):
+    (tmp_path / "rig.yaml").write_text(f"lamp: {slip}")
+    with pytest.raises(LineguardError) as refusal:
+        read_document(tmp_path / "rig.yaml", Rig)
+    assert "hunter2" not in str(refusal.value)
+
+
 def test_what_is_written_reads_back_and_leaves_no_draft(tmp_path):
     rig = Rig(lamp=Lamp(frame_rate=0.1 + 0.2, label="no"))
     write_document(tmp_path / "rig.yaml", rig)
