@@ -125,8 +125,6 @@ class TensorRT(Backend):
         try:
             with LOADING, self._current():
                 self._load(plan, path)
-                self._enqueue()  # TensorRT finishes its set-up on the first run
-                self._stream.synchronize()
                 self._replay = self._capture()
         except (pycuda.Error, RuntimeError) as error:
             self.close()
@@ -202,6 +200,8 @@ class TensorRT(Backend):
 
     def _capture(self) -> Any:
         """Record `_enqueue` as a CUDA graph. pycuda cannot, so cuda-bindings gets its stream."""
+        self._enqueue()  # TensorRT finishes its set-up on the first run, which cannot be captured
+        self._stream.synchronize()
         driver, stream = self._driver, self._stream.handle
         mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
         _checked(driver.cuStreamBeginCapture(stream, mode))
