@@ -103,9 +103,13 @@ class FixedGraph(nn.Module):
         logits, classes = self.network.dense_head(list(pyramid.values()))
         logits = logits.float()
         scores = logits.sigmoid()
-        if not all(cells.is_integer() for cells in self._unpadded_cells(scores)):
-            scores = enlarge(scores, self.padded)
-        return self._unpad(scores), self._unpad(classes.float()), logits
+        # The station enlarges the map itself, where its cells lie squarely on the tile's pixels.
+        whole_cells = all(cells.is_integer() for cells in self._unpadded_cells(scores))
+        if whole_cells and self.resized == self.size:
+            scores = self._unpad(scores)
+        else:
+            scores = enlarge(self._unpad(enlarge(scores, self.padded)), self.size)
+        return scores, self._unpad(classes.float()), logits
 
     def _unpadded_cells(self, maps: Tensor) -> list[float]:
         """How many rows and columns of a map lie on the image, and not on its padding."""

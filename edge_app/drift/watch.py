@@ -25,17 +25,20 @@ class Feature:
     name: str
     tolerance: float  # a smaller shift is no alarm, however certain it is
     suspects: str
+    pieces: int = 1  # the fewest that can raise an alarm
 
 
 FEATURES = (
     Feature("brightness", 0.15, "the lamps, the exposure and dirt on the lens"),
-    Feature("the score of sound surface", 1.0, "the material, the light and the focus"),
+    # A model can say anything of one odd piece, so no margin covers a few that repeat.
+    Feature("the score of sound surface", 1.0, "the material, the light and the focus", 10),
     Feature("sharpness", 0.15, "the focus, the lens and the line's speed"),
     Feature("texture contrast", 0.15, "the focus, the material and the angle of the light"),
     Feature("unevenness of light", 0.5, "each lamp, and anything in the camera's view"),
 )
 _CAUSES = ("brightness", "sharpness")  # told first, since the others follow from them
 _TOLERANCE = np.array([feature.tolerance for feature in FEATURES])
+_FEWEST_PIECES = np.array([feature.pieces for feature in FEATURES])
 
 
 @dataclass(frozen=True)
@@ -137,6 +140,7 @@ class Watch:
         among = (np.diff(excess, axis=0, prepend=excess[:1]) ** 2 / 2).cumsum(axis=0) / count
         limit = np.maximum(self.reference.margin(count, inside, among), _TOLERANCE)
         moved = (mean > limit) & (agreeing > seen / 2) & (seen >= _EVIDENCE)
+        moved &= count >= _FEWEST_PIECES
         return np.where(moved, mean, 0).max(axis=0)
 
     def _within_coil(self, sign: int, edge: np.ndarray) -> np.ndarray:

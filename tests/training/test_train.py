@@ -220,7 +220,6 @@ def test_a_set_with_no_defect_is_refused(lineguard, tmp_path):
     assert "nothing to learn" in lineguard("train", data, "--out", tmp_path / "m", fails=True).err
 
 
-@pytest.mark.xfail(reason="export resizes a rescaling network's dense map once, its check twice")
 def test_the_stock_checkpoint_gains_a_dense_head_that_exports(lineguard, shared, tmp_path):
     factory = "--factory", f"{shared / 'models' / 'steel_factory.py'}:build"
     source = "--from", shared / "models" / "steel_maskrcnn.pth", *factory, "--freeze"
