@@ -22,18 +22,15 @@ class _Tiles(CalibrationDataReader):
 
 
 def to_int8(model: onnx.ModelProto, tiles: Iterable[np.ndarray]) -> onnx.ModelProto:
-    """Quantise the wide spatial convolutions, which hold most of the arithmetic.
+    """Quantise the convolutions that mix many channels, which hold most of the arithmetic.
 
-    Depthwise and 1×1 convolutions are bound by memory, and lose the most accuracy in int8.
+    The first and the depthwise ones gain little speed, and lose the most accuracy.
     """
     shapes = {tensor.name: tensor.dims for tensor in model.graph.initializer}
     wide = [
         node.name
         for node in model.graph.node
-        if node.op_type == "Conv"
-        and (shape := shapes.get(node.input[1]))
-        and shape[1] >= 16
-        and shape[2] > 1
+        if node.op_type == "Conv" and (shape := shapes.get(node.input[1])) and shape[1] >= 16
     ]
     if not wide:
         raise LineguardError(

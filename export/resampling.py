@@ -6,6 +6,7 @@ That needs no special operator, and on a CPU it is several times faster than gat
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -36,7 +37,7 @@ def roi_align(
     ).float()
 
     def of_level(values: Sequence[float]) -> Tensor:
-        return (chosen * torch.tensor(values, dtype=torch.float32)).sum(1).reshape(-1, 1, 1)
+        return (chosen * torch.tensor(values, dtype=torch.float32)).sum(1, keepdim=True)
 
     # The levels lie end to end along their longer axis, which is summed over first.
     long, short = (0, 1) if shapes[0][0] >= shapes[0][1] else (1, 0)
@@ -56,18 +57,21 @@ def roi_align(
     def axis_weights(axis: int, offset: Tensor | float, cells: int) -> Tensor:
         bins = pool.output_size[axis]
         length = of_level([shape[axis] for shape in shapes])
-        start = boxes[:, 1 - axis].reshape(-1, 1, 1) * scale
-        step = (sides[:, 1 - axis].reshape(-1, 1, 1) * scale).clamp(min=1) / bins
+        start = boxes[:, 1 - axis].reshape(-1, 1) * scale
+        step = (sides[:, 1 - axis].reshape(-1, 1) * scale).clamp(min=1) / bins
         adaptive = pool.sampling_ratio <= 0
         most = math.ceil(shapes[0][axis] / bins) if adaptive else pool.sampling_ratio
         count = step.ceil() if adaptive else torch.tensor(float(most))
-        sample = torch.arange(most, dtype=torch.float32).reshape(1, most, 1)
-        positions = start + step * (
-            torch.arange(bins, dtype=torch.float32) + (sample + 0.5) / count
-        )
-        share = (positions <= length).float() * (sample < count).float() / count
-        weights = _weights(torch.minimum(positions, length - 1) + offset, cells)
-        return (weights * share[..., None]).sum(1)  # (boxes, bins, cells)
+        terms = []
+        for sample in range(most):  # a sum of terms, unlike one over an axis, fuses into one pass
+            positions = start + step * (
+                torch.arange(bins, dtype=torch.float32) + (sample + 0.5) / count
+            )
+            share = (positions <= length).float() * ((count > sample).float() / count)
+            terms.append(
+                _weights(torch.minimum(positions, length - 1) + offset, cells) * share[..., None]
+            )
+        return reduce(torch.add, terms)  # (boxes, bins, cells)
 
     offsets = of_level([sum(lengths[:i]) for i in range(len(levels))])
     along = axis_weights(long, offsets, sum(lengths))

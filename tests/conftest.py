@@ -7,6 +7,9 @@ import pytest
 
 from edge_app.cli import main
 
+# Test processes share cores, where OpenMP's spinning threads make torch many times slower.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 
 @pytest.fixture(scope="session")
 def shared():

@@ -12,7 +12,7 @@ from benchmarks.streams import Size, stream
 from edge_app.backends.processor import usable_cores
 
 # Stock takes seconds for each frame of 1600×256, and ten times that for 2560×1600.
-_STREAMS = {STEEL_SIZE: [(None, 50), (0.02, 50), (1, 18)], (1600, 256): [(1, 3)]}
+_STREAMS = {STEEL_SIZE: [(None, 198), (0.02, 100), (1, 66)], (1600, 256): [(1, 3)]}
 
 
 def compare_speed(entry: Entry, data: Path, sizes: Sequence[Size]) -> None:
@@ -31,9 +31,9 @@ def compare_speed(entry: Entry, data: Path, sizes: Sequence[Size]) -> None:
             }
             contenders["ours"] = through_api(inspector)
             for share, count in _STREAMS[size]:
-                frames = stream(data, size, share, count) if share else steel[::4][:count]
+                frames = stream(data, size, share, count) if share else steel[:count]
                 eager, onnx, ours = race(
-                    contenders, frames, 10 if size == STEEL_SIZE else 1
+                    contenders, frames, 33 if size == STEEL_SIZE else 1
                 ).values()
                 rows.append(
                     [
