@@ -27,8 +27,11 @@ def source_scores(
             parts.append(torch.cat([weighted, torch.zeros_like(image[:1])]).amax(0))
         if graph.kind != "instance":
             pyramid = network.backbone(network.transform([image])[0].tensors)
-            dense = enlarge(network.dense_head(list(pyramid.values()))[0].sigmoid(), graph.padded)
-            dense = dense[:, :, : graph.resized[1], : graph.resized[0]]
+            dense = network.dense_head(list(pyramid.values()))[0].sigmoid()
+            stride = graph.padded[0] // dense.shape[3]
+            if graph.resized != graph.size or any(side % stride for side in graph.size):
+                dense, stride = enlarge(dense, graph.padded), 1
+            dense = dense[:, :, : graph.resized[1] // stride, : graph.resized[0] // stride]
             parts.append(enlarge(dense, graph.size)[0, 0])
         maps.append(torch.stack(parts).mean(0).numpy())
     return maps
