@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_app.allocator import reuse_frame_buffers
 from edge_app.backends import Outputs, Runtime, open_backend
 from edge_app.bundle import Bundle
 from edge_app.errors import LineguardError, NotInspected, Reason
@@ -22,9 +23,7 @@ class Inspector:
         self.bundle = bundle
         self.runtime = runtime
         self._backend = open_backend(bundle, runtime)
-        # Once it has freed one block this large, glibc keeps smaller ones for reuse. Otherwise each
-        # reject's maps come from fresh pages, whose faults take as long as the verdict itself.
-        np.empty(24 << 20, np.uint8)
+        reuse_frame_buffers()
 
     @classmethod
     def open(

@@ -11,6 +11,7 @@ from logging.handlers import QueueHandler, QueueListener
 from typing import TYPE_CHECKING
 
 from edge_app import notify
+from edge_app.allocator import share_one_heap
 from edge_app.commands.station_options import ConfigArgument
 from edge_app.errors import LineguardError
 
@@ -30,6 +31,7 @@ def run(config: ConfigArgument) -> None:
     from edge_app.station.config import read_config
     from edge_app.station.station import Station
 
+    share_one_heap()
     station = Station(read_config(config), config)
     with _logging(), _signals() as signals:
         with station:

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 
+from edge_app.allocator import return_free_memory
 from edge_app.backends import find_backend
 from edge_app.bundle import Bundle
 from edge_app.errors import LineguardError, NotInspected, Reason
@@ -130,6 +131,7 @@ class Inspection:
         for name in shifts:
             old[name].join(_HUNG_SECONDS + self._deadline)
             self._journal.add_event("swap", actor, self.setup.describe(name))
+        return_free_memory()
 
     def _commissioned(self, camera: CameraSettings, path: Path | None) -> Fitting:
         """On the backend that is running, and in its precision wherever the bundle has it."""
