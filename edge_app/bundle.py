@@ -17,15 +17,16 @@ from edge_app.image_checks import ImageChecks
 from edge_app.preprocessing import Preprocessing
 
 MANIFEST = "manifest.yaml"
+MAX_TOP_K = 3840  # the largest K that TensorRT allows
 GraphName = Literal["fp32", "fp16", "int8"]
 
 
 class Budgets(Document):
     """The fixed top-K of each stage of the instance heads, for one tile."""
 
-    candidates: int = Field(gt=0, le=3840)
-    proposals: int = Field(gt=0, le=3840)
-    detections: int = Field(gt=0, le=3840)
+    candidates: int = Field(gt=0, le=MAX_TOP_K)
+    proposals: int = Field(gt=0, le=MAX_TOP_K)
+    detections: int = Field(gt=0, le=MAX_TOP_K)
 
 
 class Model(Document):

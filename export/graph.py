@@ -12,7 +12,7 @@ from torch.nn import functional
 from torchvision.models.detection import MaskRCNN
 from torchvision.ops import MultiScaleRoIAlign
 
-from edge_app.bundle import Budgets
+from edge_app.bundle import MAX_TOP_K, Budgets
 from export import boxes as box_maths
 from export.resampling import paste, roi_align
 from training.framing import network_input
@@ -174,7 +174,7 @@ class FixedGraph(nn.Module):
         heads = self.network.roi_heads
         count, classes = int(logits.shape[0]), int(logits.shape[1]) - 1
         scores = (logits.softmax(1)[:, 1:] * real[:, None]).reshape(-1)
-        considered = min(count * classes, 2 * count, 3840)
+        considered = min(count * classes, 2 * count, MAX_TOP_K)
         scores, top = torch.topk(scores, considered)
         pair = torch.arange(count * classes)
         labels = (pair % classes + 1).float().index_select(0, top)

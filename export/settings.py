@@ -6,7 +6,7 @@ from typing import Literal
 
 from torchvision.models.detection import MaskRCNN
 
-from edge_app.bundle import Budgets
+from edge_app.bundle import MAX_TOP_K, Budgets
 from edge_app.errors import LineguardError
 from edge_app.preprocessing import Preprocessing, Region
 from training.checkpoint import Checkpoint
@@ -24,7 +24,7 @@ def default_budgets(network: MaskRCNN, tile: tuple[int, int]) -> Budgets:
         network.roi_heads.detections_per_img,
     )
     candidates, proposals, detections = (
-        min(round(base * growth), limit, 3840)
+        min(round(base * growth), limit, MAX_TOP_K)
         for base, limit in zip(_BUDGETS_AT_200_SQUARE, own, strict=True)
     )
     return Budgets(candidates=candidates, proposals=proposals, detections=detections)
