@@ -1,13 +1,15 @@
 """The one object that turns a frame into a score map and a verdict."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from edge_app.backends import Outputs, Runtime, open_backend
+from edge_app.backends import Outputs, Pending, Runtime, open_backend
 from edge_app.inspection.familiarity import Familiarity
 from edge_app.inspection.frame import Frame
 from edge_app.inspection.scene import Scene
@@ -24,6 +26,22 @@ from edge_app.model.profiles import (
     usable_profiles,
 )
 from edge_app.system.errors import LineguardError, NotInspected, Reason
+
+T = TypeVar("T")
+
+
+class _Launch(NamedTuple):
+    scene: Scene
+    pending: Pending
+
+
+class Started(NamedTuple):
+    """A frame in flight, for `Inspector.finish`. It may be dropped instead."""
+
+    frame: Frame
+    profile: Profile
+    familiarity: Familiarity | None
+    launch: _Launch | NotInspected
 
 
 class Inspector:
@@ -73,23 +91,42 @@ class Inspector:
         scene = Scene.of(pixels, self.bundle.model)
         return scene.layout, scene.tiles()
 
+    @property
+    def depth(self) -> int:
+        """How many frames to have started and not yet finished, for the highest rate."""
+        return self._backend.depth
+
     def infer(self, tiles: Sequence[np.ndarray]) -> list[Outputs]:
         """Run the graph. Raises NotInspected."""
-        try:
-            return self._backend.run(tiles)
-        except Exception as error:  # each runtime has exceptions of its own
-            raise NotInspected(Reason.BACKEND_FAULT, f"{self.runtime.backend}: {error}") from error
+        return self._collect(self._submit(tiles))
 
     def score(self, pixels: np.ndarray) -> ScoreMap:
         """Raises NotInspected where the frame or its scores cannot be trusted."""
-        layout, tiles = self.prepare(pixels)
-        return ScoreMap.from_outputs(layout, self.infer(tiles))
+        scores = self._scores(self._launch(pixels))
+        if isinstance(scores, NotInspected):
+            raise scores
+        return scores
+
+    def score_all(self, frames: Iterable[np.ndarray]) -> Iterator[ScoreMap | NotInspected]:
+        """What `score` gives or raises for each frame, in order. It reads `depth` frames ahead."""
+        return map(self._scores, _ahead(map(self._launch, frames), self.depth))
 
     def inspect(self, frame: Frame | np.ndarray, profile: Profile) -> Result:
         """A verdict for every frame: one that cannot be scored is NOT_INSPECTED.
 
         So is one that would pass, but is unlike the calibration frames. It keeps its scores.
         """
+        return self.finish(self.start(frame, profile))
+
+    def inspect_all(
+        self, frames: Iterable[Frame | np.ndarray], profile: Profile
+    ) -> Iterator[Result]:
+        """What `inspect` gives for each frame, in order. It reads `depth` frames ahead."""
+        started = (self.start(frame, profile) for frame in frames)
+        return map(self.finish, _ahead(started, self.depth))
+
+    def start(self, frame: Frame | np.ndarray, profile: Profile) -> Started:
+        """The first half of `inspect`. The pixels must not change until the frame is finished."""
         if profile.model_hash != self.bundle.model_hash or profile.runtime != self.runtime:
             raise LineguardError(
                 f"Profile {profile.name} was calibrated for another model or runtime. "
@@ -100,18 +137,50 @@ class Inspector:
             frame = Frame(frame)
         if frame.fault or frame.pixels is None:
             fault = frame.fault or NotInspected(Reason.UNREADABLE, "the frame has no pixels")
-            return Result.not_inspected(frame, profile, fault)
-        try:
-            scene = Scene.of(frame.pixels, self.bundle.model)
-            scores = ScoreMap.from_outputs(scene.layout, self.infer(scene.tiles()))
-        except NotInspected as error:
-            return Result.not_inspected(frame, profile, error)
+            return Started(frame, profile, familiarity, fault)
+        return Started(frame, profile, familiarity, self._launch(frame.pixels))
+
+    def finish(self, started: Started) -> Result:
+        """The second half: wait for the scores, and judge them. Call it once at most."""
+        frame, profile, familiarity, launch = started
+        scores = self._scores(launch)
+        if isinstance(scores, NotInspected):
+            return Result.not_inspected(frame, profile, scores)
         result = Result.of(frame, scores, profile, self.bundle.model.classes)
         if result.verdict is Verdict.PASS and familiarity:
+            assert isinstance(launch, _Launch)
+            scene = launch.scene
             unlike = familiarity.check(scene.surface) or familiarity.check_strip(scene.layout.strip)
             if unlike:
                 return replace(result, verdict=Verdict.NOT_INSPECTED, fault=unlike)
         return result
+
+    def _launch(self, pixels: np.ndarray) -> _Launch | NotInspected:
+        try:
+            scene = Scene.of(pixels, self.bundle.model)
+            return _Launch(scene, self._submit(scene.tiles()))
+        except NotInspected as error:
+            return error
+
+    def _scores(self, launch: _Launch | NotInspected) -> ScoreMap | NotInspected:
+        if isinstance(launch, NotInspected):
+            return launch
+        try:
+            return ScoreMap.from_outputs(launch.scene.layout, self._collect(launch.pending))
+        except NotInspected as error:
+            return error
+
+    def _submit(self, tiles: Sequence[np.ndarray]) -> Pending:
+        return self._guarded(self._backend.submit, tiles)
+
+    def _collect(self, pending: Pending) -> list[Outputs]:
+        return self._guarded(pending)
+
+    def _guarded(self, call: Callable[..., T], *arguments: object) -> T:
+        try:
+            return call(*arguments)
+        except Exception as error:  # each runtime has exceptions of its own
+            raise NotInspected(Reason.BACKEND_FAULT, f"{self.runtime.backend}: {error}") from error
 
     def close(self) -> None:
         self._backend.close()
@@ -121,3 +190,17 @@ class Inspector:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _ahead(items: Iterator[T], count: int) -> Iterator[T]:
+    """The same items, with `count` drawn before the first is given. An error keeps its place."""
+    drawn: deque[T] = deque()
+    try:
+        for item in items:
+            drawn.append(item)
+            if len(drawn) >= count:
+                yield drawn.popleft()
+    except Exception:
+        yield from drawn
+        raise
+    yield from drawn

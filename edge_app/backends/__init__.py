@@ -1,8 +1,8 @@
 """The one interface to inference runtimes, and how one of them is chosen."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from importlib.metadata import entry_points
 from typing import ClassVar
 
@@ -12,7 +12,9 @@ from edge_app.model.bundle import Bundle, Graph, GraphName
 from edge_app.system.documents import Document
 from edge_app.system.errors import LineguardError
 
-Outputs = dict[str, np.ndarray]
+# One tile's, by name. A GPU's backend brings a large one to the host only when it is read.
+Outputs = Mapping[str, np.ndarray]
+Pending = Callable[[], list[Outputs]]  # call it once, to wait for the tiles' outputs
 
 
 class Runtime(Document):
@@ -35,6 +37,7 @@ class Backend(ABC):
 
     name: ClassVar[str]
     rank: ClassVar[int]  # the fastest has the lowest
+    depth = 1  # how many frames in flight keep it busy
 
     @classmethod
     @abstractmethod
@@ -68,6 +71,14 @@ class Backend(ABC):
     @abstractmethod
     def run(self, tiles: Sequence[np.ndarray]) -> list[Outputs]:
         """Each tile's outputs, in arrays that a later call does not write over."""
+
+    def submit(self, tiles: Sequence[np.ndarray]) -> Pending:
+        """Begin to `run`, where that can go on while this thread does something else.
+
+        Any number may be pending, and be collected in any order or never. No score may depend on
+        what else is pending.
+        """
+        return partial(self.run, tiles)
 
     def close(self) -> None:  # noqa: B027 - CPU runtimes hold nothing that needs an order
         """Free the device's memory."""

@@ -126,7 +126,7 @@ class TensorRT(Backend):
         from cuda.bindings import driver
 
         self._pycuda, self._driver = pycuda, driver
-        self._pinned: Outputs = {}
+        self._pinned: dict[str, np.ndarray] = {}
         self._buffers: dict[str, Any] = {}
         self._runtime: Any = None
         self._engine: Any = None

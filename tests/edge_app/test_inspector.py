@@ -60,7 +60,7 @@ def test_a_frame_that_shows_no_surface_never_passes(bundle, frame, reason):
 def test_one_invalid_score_is_enough_not_to_pass(bundle, monkeypatch, score):
     scores = np.zeros((1, *SOUND.shape), np.float32)
     scores[0, 7, 7] = score
-    monkeypatch.setattr(Inspector, "infer", lambda self, tiles: [{"scores": scores}])
+    monkeypatch.setattr(Inspector, "_collect", lambda self, pending: [{"scores": scores}])
     assert inspect(bundle, SOUND).fault.reason is Reason.INVALID_SCORE
 
 
@@ -173,3 +173,26 @@ def test_a_bundle_is_never_written_over(bundle):
     with pytest.raises(LineguardError, match="already exists"):
         contrast_bundle(bundle.path, gain=0.5)
     assert Bundle.open(bundle.path).model_hash == bundle.model_hash
+
+
+@pytest.mark.parametrize("depth", [1, 3])
+def test_a_stream_gives_what_its_frames_give_one_at_a_time(bundle, monkeypatch, depth):
+    strip = SimulatedStrip(defect_rate=1)
+    frames = [strip.frame(0)[0], np.zeros_like(SOUND), SOUND, strip.frame(1)[0]]
+    monkeypatch.setattr(Inspector, "depth", depth)
+
+    def then_an_error():
+        yield from frames
+        raise OSError
+
+    with Inspector.open(bundle.path) as inspector:
+        profile = inspector.profile("fnr-0.1")
+        results = inspector.inspect_all(then_an_error(), profile)
+        for frame in frames:
+            assert next(results).to_json() == inspector.inspect(frame, profile).to_json()
+        with pytest.raises(OSError):
+            next(results)
+        first, covered, _, last = inspector.score_all(frames)
+        assert covered.reason is Reason.COVERED
+        assert np.array_equal(first.values, inspector.score(frames[0]).values)
+        assert np.array_equal(last.values, inspector.score(frames[3]).values)

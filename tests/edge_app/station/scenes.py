@@ -44,15 +44,15 @@ class Brake:
         self.seconds, self.error = 0, None
         self.released, self.entered = threading.Event(), threading.Event()
         self.released.set()
-        infer = Inspector.infer
+        collect = Inspector._collect
 
-        def braked(inspector, tiles):
+        def braked(inspector, pending):
             if not self.released.is_set():
                 self.entered.set()
                 self.released.wait(60)
             time.sleep(self.seconds)
             if self.error:
                 raise self.error
-            return infer(inspector, tiles)
+            return collect(inspector, pending)
 
-        monkeypatch.setattr(Inspector, "infer", braked)
+        monkeypatch.setattr(Inspector, "_collect", braked)

@@ -89,7 +89,7 @@ def test_a_swap_loses_no_frame_and_outlasts_a_restart(tmp_path, lineguard, monke
 
         monkeypatch.setattr(Inspector, method, watched)
 
-    for method in ("__init__", "infer", "close"):
+    for method in ("__init__", "_collect", "close"):
         watch(method)
     new = other_bundle(tmp_path / "new")
     with running_station(tmp_path, source=patient_simulator()) as rig:

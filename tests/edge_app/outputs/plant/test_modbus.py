@@ -129,12 +129,12 @@ def test_a_restart_leaves_no_ok_and_refuses_the_old_trigger(tmp_path):
 
 
 def test_a_dead_loop_withdraws_the_ok_and_still_answers_each_trigger(tmp_path, monkeypatch):
-    revive, infer = threading.Event(), Inspector.infer
+    revive, collect = threading.Event(), Inspector._collect
     with line("modbus", tmp_path, source=CLEAN, deadline_ms=1500) as rig:
         rig.plc.arm()
         rig.plc.write(trigger=1)
         rig.plc.wait_for(result_ok=1)
-        monkeypatch.setattr(Inspector, "infer", lambda *given: revive.wait() and infer(*given))
+        monkeypatch.setattr(Inspector, "_collect", lambda *given: revive.wait() and collect(*given))
         try:
             rig.plc.write(trigger=2)
             dead = rig.plc.wait_for(ready=0, results_waiting=2)

@@ -302,7 +302,7 @@ def test_neither_silence_nor_delay_nor_a_hung_loop_leaves_a_pass_up(page, tmp_pa
         expect(word).to_have_text("PASS")
 
         free = threading.Event()
-        monkeypatch.setattr(Inspector, "infer", lambda *_: free.wait() / 0)
+        monkeypatch.setattr(Inspector, "_collect", lambda *_: free.wait() / 0)
         try:
             expect(word).to_have_text("STALLED")
             assert rig.http.get("health").status_code == 503
