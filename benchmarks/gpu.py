@@ -25,7 +25,7 @@ from benchmarks.contest import (
     stock_checkpoint,
     through_api,
 )
-from benchmarks.streams import stream
+from benchmarks.mixed_stream import stream
 from calibration_tool.calibration.bundles import calibrate_bundle
 from calibration_tool.calibration.frame_sets import DatasetFrames
 from calibration_tool.calibration.scoring import Scorer

@@ -1,31 +1,79 @@
-"""Streams of frames of any size, for timing. Tile, Severstal and the simulator take turns."""
+"""What a line sees: the photographs of one labelled set, mostly sound, at any size.
 
+    python -m benchmarks.streams DATA/fabric OUT [--count 100] [--defective 0.02] [--size 1600x256]
+
+Streams come from the set's test split, which no model was trained or calibrated on. Every frame
+gets a sensor's noise of its own, so that a photograph that comes round again is no frozen camera.
+Nothing is flipped: a web's edge on the wrong side would be unlike the calibration frames.
+"""
+
+import csv
+from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import cycle
 from pathlib import Path
 
 import cv2
 import numpy as np
+import typer
 
-from calibration_tool.labels import Labelled, LabelOptions, Unlabelled, read_dataset
-from edge_app.sources.simulator import SimulatedStrip
+from calibration_tool.labels import Labelled, LabelOptions, read_dataset
+from edge_app.model.preprocessing import parse_size
+from edge_app.system.images import encode_png
 
 Size = tuple[int, int]
-_TILE_IMAGES = 120
+
+LINE, WORST_CASE = 0.02, 1.0  # shares of defective frames
+LABELS = LabelOptions(mask_threshold=127)  # masks of 0 and 255, perhaps with soft edges
 
 
-def stream(data: Path, size: Size, defective_share: float, count: int) -> list[np.ndarray]:
-    """8-bit BGR frames, as OpenCV's capture gives them. The defective ones are evenly spread."""
-    defective = np.diff(np.floor(np.arange(count + 1) * defective_share + 0.5)).astype(bool)
-    frames = []
-    for index, wanted in enumerate(defective.tolist()):
-        turn, source = divmod(index, 3)
-        if source == 2:
-            pixels = SimulatedStrip(frame_size=size, defect_rate=wanted).frame(turn)[0]
-        else:
-            pool = [each for each in _photographs(data)[source] if each.defects.any() == wanted]
-            pixels = _fit(pool[turn % len(pool)], size, np.random.default_rng(index))
-        frames.append(as_bgr(pixels))
-    return frames
+def line_stream(
+    labelled: Path, count: int, defective: float = LINE, size: Size | None = None
+) -> Iterator[np.ndarray]:
+    """8-bit frames, grey or BGR as the set has them, the same on every call.
+
+    The defective ones are where `defective_places` says. With no size, each keeps its own.
+    """
+    random = np.random.default_rng(0)
+    photographs, _ = _split(labelled / "test")
+    shuffled = [photographs[index] for index in random.permutation(len(photographs))]
+    pools = [
+        cycle([_cut(each, size).pixels for each in shuffled if each.defects.any() == wanted])
+        for wanted in (False, True)
+    ]
+    for wanted in defective_places(count, defective):
+        yield _with_noise(_repeat(next(pools[wanted]), size), random)
+
+
+def defective_places(count: int, share: float) -> list[bool]:
+    """Whether each frame of a stream is defective. They are evenly spread."""
+    return np.diff(np.floor(np.arange(count + 1) * share + 0.5)).astype(bool).tolist()
+
+
+def write_frames(frames: Iterable[np.ndarray], folder: Path) -> Path:
+    """Uncompressed files in order of name, as raw as a machine-vision camera's pixels."""
+    folder.mkdir(parents=True)
+    for index, pixels in enumerate(frames):
+        cv2.imwrite(str(folder / f"{index:06}.{'pgm' if pixels.ndim == 2 else 'ppm'}"), pixels)
+    return folder
+
+
+def write_calibration_set(labelled: Path, size: Size | None, folder: Path) -> Path:
+    """The set's calibration split, with its masks and groups, made as a stream's frames are."""
+    random = np.random.default_rng(1)
+    photographs, groups = _split(labelled / "calibration")
+    for kind in ("images", "masks"):
+        (folder / kind).mkdir(parents=True)
+    for index, whole in enumerate(photographs):
+        cut = _cut(whole, size)
+        pixels = _with_noise(_repeat(cut.pixels, size), random)
+        mask = _repeat(cut.defects.astype(np.uint8) * 255, size)
+        (folder / f"images/{index}.png").write_bytes(encode_png(pixels))
+        (folder / f"masks/{index}.png").write_bytes(encode_png(mask))
+    with (folder / "groups.csv").open("w", newline="") as file:
+        rows = ((f"{index}.png", group) for index, group in enumerate(groups))
+        csv.writer(file).writerows([("image", "group"), *rows])
+    return folder
 
 
 def as_bgr(pixels: np.ndarray) -> np.ndarray:
@@ -33,22 +81,46 @@ def as_bgr(pixels: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _photographs(data: Path) -> list[list[Labelled]]:
-    tile = read_dataset(data / "tile/test", LabelOptions(mask_threshold=127)).samples
-    severstal = read_dataset(
-        data / "severstal/train_3col.csv", LabelOptions(unlabelled=Unlabelled.DEFECT_FREE)
-    ).samples
-    tile = tile[:: -(-len(tile) // _TILE_IMAGES)]
-    return [[sample.load() for sample in samples] for samples in (tile, severstal)]
+def _split(path: Path) -> tuple[list[Labelled], list[str]]:
+    dataset = read_dataset(path, LABELS)
+    return [sample.load() for sample in dataset.samples], dataset.groups
 
 
-def _fit(labelled: Labelled, size: Size, random: np.random.Generator) -> np.ndarray:
-    """Crop around a defect, or around any lit point; mirror a photograph that is too small."""
-    pixels = as_bgr(labelled.pixels)
-    wanted = labelled.defects if labelled.defects.any() else pixels[..., 0] >= pixels.mean()
-    centre = random.choice(np.argwhere(wanted))
+def _cut(whole: Labelled, size: Size | None) -> Labelled:
+    """No more than `size`: round a defect, or else round the middle of the textured part."""
+    shape = np.array(whole.labels.shape)
+    if size is None or (shape <= size[::-1]).all():
+        return whole
+    wanted = whole.defects
+    if not wanted.any():
+        detail = np.abs(cv2.Laplacian(as_bgr(whole.pixels)[..., 1], cv2.CV_16S))
+        wanted = detail >= detail.mean()
+    points = np.argwhere(wanted.T)[:, ::-1]  # in order of column
     sides = np.array(size[::-1])
-    top, left = np.clip(centre - sides // 2, 0, np.maximum(pixels.shape[:2] - sides, 0))
-    crop = pixels[top : top + sides[0], left : left + sides[1]]
-    below, right = sides - crop.shape[:2]
-    return np.pad(crop, ((0, below), (0, right), (0, 0)), "symmetric")
+    top, left = np.clip(points[len(points) // 2] - sides // 2, 0, np.maximum(shape - sides, 0))
+    window = np.s_[top : top + sides[0], left : left + sides[1]]
+    return Labelled(whole.pixels[window], whole.labels[window])
+
+
+def _repeat(image: np.ndarray, size: Size | None) -> np.ndarray:
+    """Mirrored up to `size`, defects and all, so their number grows with the frame's area."""
+    if size is None:
+        return image
+    below, right = size[1] - image.shape[0], size[0] - image.shape[1]
+    return cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_REFLECT)
+
+
+def _with_noise(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """One grey level up, down or neither."""
+    return cv2.add(pixels, random.integers(-1, 2, pixels.shape, np.int8), dtype=cv2.CV_8U)
+
+
+def main(
+    labelled: Path, out: Path, count: int = 100, defective: float = LINE, size: str | None = None
+) -> None:
+    """Write a stream into the new folder OUT, for a station to replay."""
+    write_frames(line_stream(labelled, count, defective, parse_size(size) if size else None), out)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -16,10 +16,11 @@ from benchmarks.contest import (
     race,
     through_api,
 )
+from benchmarks.mixed_stream import stream
 from benchmarks.side_by_side import accuracy
 from benchmarks.side_by_side.commands import time_commands
 from benchmarks.side_by_side.peer import RUNTIMES, Peer, contender
-from benchmarks.streams import Size, stream
+from benchmarks.streams import Size
 from calibration_tool.api import Refusal
 from edge_app.model.profiles import Profile
 

@@ -7,8 +7,9 @@ import torch
 
 from benchmarks import stock
 from benchmarks.contest import GOAL, STEEL_SIZE, Entry, name_of, print_table, race, through_api
+from benchmarks.mixed_stream import stream
 from benchmarks.side_by_side import accuracy
-from benchmarks.streams import Size, stream
+from benchmarks.streams import Size
 from edge_app.backends.processor import usable_cores
 
 # Stock takes seconds for each frame of 1600×256, and ten times that for 2560×1600.

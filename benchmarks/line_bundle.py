@@ -1,0 +1,45 @@
+"""A set's own model as a line would run it: exported for a frame size, and calibrated at it.
+
+python -m benchmarks.line_bundle CHECKPOINT DATA/fabric OUT [--size 1600x256]
+"""
+
+import tempfile
+from pathlib import Path
+
+import typer
+
+from benchmarks.streams import LABELS, Size, write_calibration_set
+from calibration_tool.calibration.bundles import calibrate_bundle
+from calibration_tool.commands.calibrate import DEFAULT_ALPHAS
+from edge_app.model.bundle import Bundle
+from edge_app.model.preprocessing import parse_size
+from edge_app.model.profiles import Goal, Risk, read_profiles
+from edge_app.system.errors import LineguardError
+
+GOALS = [Goal(risk=Risk.GUARD, alpha=alpha) for alpha in DEFAULT_ALPHAS]
+
+
+def line_bundle(checkpoint: Path, labelled: Path, size: Size | None, out: Path) -> Bundle:
+    """The bundle at `out`, with the default profiles. What is there already is not made again."""
+    if not out.exists():
+        from export.camera import Camera
+        from export.pipeline import export_checkpoint
+        from export.training.checkpoint import load_checkpoint
+
+        export_checkpoint(load_checkpoint(checkpoint), out, Camera(frame_size=size), fp16=False)
+    bundle = Bundle.open(out)
+    if not read_profiles(bundle).profiles:
+        with tempfile.TemporaryDirectory() as folder:
+            data = write_calibration_set(labelled, size, Path(folder))
+            done = calibrate_bundle(bundle, data, GOALS, LABELS)
+        if not done.profiles:
+            raise LineguardError(" ".join(done.refusals.values()))
+    return bundle
+
+
+def main(checkpoint: Path, labelled: Path, out: Path, size: str | None = None) -> None:
+    line_bundle(checkpoint, labelled, parse_size(size) if size else None, out)
+
+
+if __name__ == "__main__":
+    typer.run(main)
