@@ -72,6 +72,10 @@ def export(
         tuple[int, int, int] | None,
         typer.Option(help="Most candidates, proposals and detections in a tile."),
     ] = None,
+    two_stage: Annotated[
+        bool,
+        typer.Option(help="Score only the windows that a scout picks, if there is one."),
+    ] = True,
     fp16: Fp16 = True,
     quantise: Annotated[
         Path | None,
@@ -120,6 +124,7 @@ def export(
         _split(classes),
         fp16,
         _images_in(quantise) if quantise else (),
+        two_stage,
     )
     if bare_stock and (assumed := stock.assumptions()):
         note = (

@@ -105,8 +105,15 @@ class FixedGraph(nn.Module):
         return functional.pad(image, (0, right, 0, bottom)) if right or bottom else image
 
     def _dense(self, pyramid: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+        scores, classes = self._dense_heads(pyramid)
+        return self._fit(scores), self._unpad(classes)
+
+    def _dense_heads(self, pyramid: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         logits, classes = map(head_output, self.network.dense_head(list(pyramid.values())))
-        scores = (logits + self.lift if self.lift else logits).sigmoid()
+        return (logits + self.lift if self.lift else logits).sigmoid(), classes
+
+    def _fit(self, scores: Tensor) -> Tensor:
+        """From a dense map that covers the padded input to one that covers the tile."""
         # The station enlarges the map itself, where its cells lie squarely on the tile's pixels.
         whole_cells = all(cells.is_integer() for cells in self._unpadded_cells(scores))
         if whole_cells and self.resized == self.size:
@@ -115,7 +122,7 @@ class FixedGraph(nn.Module):
             scores = enlarge(self._unpad(enlarge(scores, self.padded)), self.size)
         if self.slope:  # only now, since the padding's scores are untrained
             scores = spread(scores, self.slope, self.size[0])
-        return scores, self._unpad(classes)
+        return scores
 
     def _unpadded_cells(self, maps: Tensor) -> list[float]:
         """How many rows and columns of a map lie on the image, and not on its padding."""

@@ -9,7 +9,7 @@ import onnx
 from timm.utils import reparameterize_model
 from torchvision.models.detection import MaskRCNN
 
-from edge_app.model.bundle import Budgets, Bundle, Model, class_names, require_vacant
+from edge_app.model.bundle import Budgets, Bundle, GraphName, Model, class_names, require_vacant
 from edge_app.model.preprocessing import Preprocessing
 from edge_app.system.errors import LineguardError
 from edge_app.system.images import image_hash, read_image
@@ -22,6 +22,8 @@ from export.settings import choose_preprocessing, default_budgets
 from export.tracing import trace
 from export.training.checkpoint import Checkpoint
 from export.training.network import count_classes, has_dense_head
+from export.training.scout import has_scout
+from export.two_stage import TwoStageGraph, gains_from_scout
 
 _QUANTISATION_IMAGES = 128
 # Runtimes' sigmoids are exact to about 1e-7, which is 0.1% of a score this near to 0 or 1.
@@ -37,6 +39,7 @@ def export_checkpoint(
     classes: Sequence[str] = (),
     fp16: bool = True,
     quantise_on: Sequence[Path] = (),
+    two_stage: bool = True,
 ) -> Exported:
     require_vacant(out)
     network = reparameterize_model(checkpoint.network)  # merges GhostNetV3's training branches
@@ -53,17 +56,28 @@ def export_checkpoint(
 
     graph = FixedGraph(network, size, kind, budgets, checkpoint.spreading_slope)
     tiles = probe_tiles(preprocessing)
-    full = trace(graph)
-    error = check_fp32(checkpoint.network, graph, full, tiles)
-
     seen = set(checkpoint.training_images or ())
-    int8 = None
-    if quantise_on:
-        from export.quantise import to_int8
 
-        step = -(-len(quantise_on) // _QUANTISATION_IMAGES)
-        int8 = to_int8(full, _tiles_of(quantise_on[::step], preprocessing, seen))
-    graphs, errors = checked_graphs(full, tiles, fp16, int8)
+    def precisions(graph: FixedGraph) -> tuple[dict[GraphName, bytes], dict[GraphName, float]]:
+        full = trace(graph)
+        error = check_fp32(checkpoint.network, graph, full, tiles)
+        int8 = None
+        if quantise_on:
+            from export.quantise import to_int8
+
+            step = -(-len(quantise_on) // _QUANTISATION_IMAGES)
+            int8 = to_int8(full, _tiles_of(quantise_on[::step], preprocessing, seen))
+        graphs, errors = checked_graphs(full, tiles, fp16, int8)
+        return graphs, {"fp32": error, **errors}
+
+    graphs, errors = precisions(graph)
+    notes = {"scores": f"spread with a slope of {graph.slope:g}"} if graph.slope else {}
+    staged = None
+    if two_stage and kind == "dense" and has_scout(network) and gains_from_scout(network, size):
+        windows = TwoStageGraph(network, size, checkpoint.spreading_slope)
+        staged, others = precisions(windows)
+        errors = {name: max(error, others[name]) for name, error in errors.items()}
+        notes["stages"] = f"two: a scout picks {windows.windows} windows in each tile"
     model = Model(
         name=checkpoint.name,
         score_map=kind,
@@ -73,8 +87,7 @@ def export_checkpoint(
         training_images=tuple(sorted(seen)) or None,
         training_images_complete=checkpoint.training_images_complete,
     )
-    notes = {"scores": f"spread with a slope of {graph.slope:g}"} if graph.slope else {}
-    return Exported(Bundle.create(out, model, graphs), {"fp32": error, **errors}, notes)
+    return Exported(Bundle.create(out, model, graphs, staged), errors, notes)
 
 
 def check_fp32(

@@ -10,6 +10,7 @@ from torchvision.models.detection import MaskRCNN
 
 from export.graph import FixedGraph, enlarge
 from export.spreading import spread
+from export.two_stage import TwoStageGraph
 
 
 @torch.no_grad()
@@ -17,6 +18,8 @@ def source_scores(
     source: MaskRCNN, graph: FixedGraph, tiles: Sequence[np.ndarray]
 ) -> list[np.ndarray]:
     """Score maps from the source model's own forward pass, under the graph's budgets."""
+    if isinstance(graph, TwoStageGraph):  # the source model has no such pass of its own
+        return [graph(torch.from_numpy(tile))[0][0].numpy() for tile in tiles]
     network = _with_budgets(source, graph)
     maps = []
     for tile in tiles:

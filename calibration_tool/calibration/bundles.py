@@ -30,7 +30,7 @@ from calibration_tool.calibration.scoring import Scored, Scorer
 from calibration_tool.labels import LabelOptions
 from calibration_tool.method.choice import Choice, Refusal, choose
 from calibration_tool.method.measures import at_rule, measured_price
-from edge_app.backends import Runtime, fastest_runtime, graph_for
+from edge_app.backends import Runtime, fastest_runtime, graphs_for
 from edge_app.model.bundle import Bundle
 from edge_app.model.calibration_set import CalibrationSet
 from edge_app.model.profiles import (
@@ -212,8 +212,10 @@ def _build_engine(bundle: Bundle, runtime: Runtime, book: ProfileBook) -> bool:
     """Whether the engine is new. It may score differently, so its runtime's profiles end here."""
     builders = entry_points(group="lineguard.builders", name=runtime.backend)
     mark = _unchecked_mark(bundle, runtime)
-    if any(each.load()(graph_for(bundle, runtime), runtime.precision) for each in builders):
-        write_atomically(mark, b"")
+    for builder in builders:
+        for graph in graphs_for(bundle, runtime):
+            if builder.load()(graph, runtime.precision):
+                write_atomically(mark, b"")
     if not mark.exists():
         return False
     if book.on(runtime):

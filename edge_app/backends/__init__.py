@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
 from functools import cache, partial
 from importlib.metadata import entry_points
 from typing import ClassVar
 
 import numpy as np
 
+from edge_app.backends.two_stage import TwoStage
 from edge_app.model.bundle import Bundle, Graph, GraphName
 from edge_app.system.documents import Document
 from edge_app.system.errors import LineguardError
@@ -123,15 +125,22 @@ def fastest_runtime(
     return chosen.runtime(precision.lower() if precision else offered[0])
 
 
-def graph_for(bundle: Bundle, runtime: Runtime) -> Graph:
-    return bundle.graph(find_backend(runtime.backend).precisions()[runtime.precision])
+def graphs_for(bundle: Bundle, runtime: Runtime) -> list[Graph]:
+    return bundle.graphs(find_backend(runtime.backend).precisions()[runtime.precision])
 
 
-def open_backend(bundle: Bundle, runtime: Runtime) -> Backend:
-    """Load the bundle's graph, and make sure that `runtime` is truly what will run it."""
+def open_backend(bundle: Bundle, runtime: Runtime) -> Backend | TwoStage:
+    """Load the bundle's graphs, and make sure that `runtime` is truly what will run them."""
     actual = fastest_runtime(bundle, runtime.backend, runtime.precision)
     if actual != runtime:
         raise LineguardError(
             f"This machine runs {actual}, not {runtime}. Run `lineguard commission {bundle.path}`."
         )
-    return find_backend(runtime.backend)(graph_for(bundle, runtime), runtime.precision)
+    backend = find_backend(runtime.backend)
+    with ExitStack() as opened:
+        loaded = [
+            opened.enter_context(closing(backend(graph, runtime.precision)))
+            for graph in graphs_for(bundle, runtime)
+        ]
+        opened.pop_all()
+    return TwoStage(*loaded) if bundle.manifest.two_stage else loaded[0]

@@ -9,13 +9,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from edge_app.model.image_limits import ImageLimits
 from edge_app.model.preprocessing import Preprocessing
 from edge_app.system.documents import (
     Document,
-    Format1,
     read_document,
     write_atomically,
     write_document,
@@ -26,6 +25,7 @@ from edge_app.system.files import read_whole
 MANIFEST = "manifest.yaml"
 MAX_TOP_K = 3840  # the largest K that TensorRT allows
 _MAX_GRAPH_BYTES = 2 << 30  # the most that one ONNX file can hold
+_TWO_STAGE = "-two-stage"
 GraphName = Literal["fp32", "fp16", "int8"]
 
 
@@ -51,9 +51,16 @@ class Model(Document):
 
 
 class Manifest(Document):
-    format: Format1 = 1
+    format: Literal[2] = 2
     graphs: dict[GraphName, str]  # the SHA-256 of graphs/<name>.onnx
+    two_stage: dict[GraphName, str] = Field({})  # and of graphs/<name>-two-stage.onnx
     model: Model
+
+    @model_validator(mode="after")
+    def _paired(self) -> "Manifest":
+        if self.two_stage and self.two_stage.keys() != self.graphs.keys():
+            raise ValueError("two_stage must have the same precisions as graphs")
+        return self
 
 
 @dataclass(frozen=True)
@@ -64,7 +71,8 @@ class Graph:
     - `scores` (1, h, w): probabilities that cover the input, at its resolution or a lower one;
     - `classes` (1, classes, h, w), optional: logits of classes 1, 2, ... at any resolution;
     - `detections` (K, 6), optional: x0, y0, x1, y1, score, class; unused rows have score 0;
-    - `budget_full` (1,), optional: 1 where a top-K budget may have cut a detection.
+    - `budget_full` (1,), optional: 1 where a top-K budget may have cut a detection;
+    - `crowded` (1,), in a two-stage graph: 1 where the ordinary graph must score the tile instead.
     """
 
     name: GraphName
@@ -92,19 +100,26 @@ class Bundle:
             raise LineguardError(f"{error}. Copy the bundle again, or export it anew.") from error
         bundle = cls(path, manifest)
         for name in manifest.graphs:
-            bundle.graph(name)
+            bundle.graphs(name)
         return bundle
 
     @classmethod
-    def create(cls, path: Path, model: Model, graphs: Mapping[GraphName, bytes]) -> "Bundle":
+    def create(
+        cls,
+        path: Path,
+        model: Model,
+        graphs: Mapping[GraphName, bytes],
+        two_stage: Mapping[GraphName, bytes] | None = None,
+    ) -> "Bundle":
         """Write a new bundle whole or not at all."""
         require_vacant(path)
-        hashes = {name: hashlib.sha256(content).hexdigest() for name, content in graphs.items()}
-        manifest = Manifest(graphs=hashes, model=model)
+        two_stage = two_stage or {}
+        manifest = Manifest(graphs=_hashes(graphs), two_stage=_hashes(two_stage), model=model)
         draft = path.resolve().with_name(f".{uuid.uuid4().hex}.part")
         try:
-            for name, content in graphs.items():
-                write_atomically(draft / "graphs" / f"{name}.onnx", content)
+            for suffix, contents in (("", graphs), (_TWO_STAGE, two_stage)):
+                for name, content in contents.items():
+                    write_atomically(draft / "graphs" / f"{name}{suffix}.onnx", content)
             write_document(draft / MANIFEST, manifest)
             draft.replace(path)
         finally:
@@ -121,16 +136,26 @@ class Bundle:
         # Defaults are left out so that a new setting keeps old hashes. Never change a default.
         parts = [
             *sorted(self.manifest.graphs.values()),
+            *sorted(self.manifest.two_stage.values()),
             self.model.preprocessing.model_dump_json(exclude_defaults=True),
             self.model.checks.model_dump_json(exclude_defaults=True),
         ]
         return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
 
     def graph(self, name: GraphName) -> Graph:
-        file = self.path / "graphs" / f"{name}.onnx"
+        """The ordinary graph, which scores a whole tile."""
+        return self._read(name, "", self.manifest.graphs[name])
+
+    def graphs(self, name: GraphName) -> list[Graph]:
+        """All that one precision runs: any two-stage graph, and then the ordinary one."""
+        sha256 = self.manifest.two_stage.get(name)
+        return [*([self._read(name, _TWO_STAGE, sha256)] if sha256 else []), self.graph(name)]
+
+    def _read(self, name: GraphName, suffix: str, expected: str) -> Graph:
+        file = self.path / "graphs" / f"{name}{suffix}.onnx"
         content = read_part(file, _MAX_GRAPH_BYTES)
         sha256 = hashlib.sha256(content).hexdigest()
-        if sha256 != self.manifest.graphs[name]:
+        if sha256 != expected:
             raise LineguardError(
                 f"The bundle is damaged: {file} is missing or differs from the manifest's hash. "
                 "Copy the bundle again, or export it anew."
@@ -138,6 +163,10 @@ class Bundle:
         settings = self.model.preprocessing
         tiles = len(settings.layout(settings.frame_size).tiles) if settings.frame_size else 1
         return Graph(name, content, sha256, tiles)
+
+
+def _hashes(graphs: Mapping[GraphName, bytes]) -> dict[GraphName, str]:
+    return {name: hashlib.sha256(content).hexdigest() for name, content in graphs.items()}
 
 
 def read_part(file: Path, most_bytes: int) -> bytes:

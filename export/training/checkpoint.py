@@ -16,6 +16,7 @@ from export.training.backbones import BACKBONES
 from export.training.brought import STOCK, build_stock, recognise_stock
 from export.training.factory import call_factory
 from export.training.network import add_dense_head, build_network, set_class_count
+from export.training.scout import add_scout
 from export.training.state_dicts import StateDict, read_metadata, read_state_dict
 
 CUSTOM = "custom"  # the name of a network that only the user's factory can build
@@ -81,6 +82,8 @@ def load_checkpoint(
         set_class_count(network, len(header.classes))
         if any(key.startswith("dense_head.") for key in state):
             add_dense_head(network)
+        if any(key.startswith("scout.") for key in state):
+            add_scout(network)
     _load_weights(network, state, path)
     known = {key: value for key, value in header or () if key not in ("format", "name")}
     return Checkpoint(network.eval(), name or CUSTOM, **known)

@@ -8,6 +8,7 @@ from torchvision.models.detection import MaskRCNN
 from calibration_tool.labels import IGNORE
 from export.training.batches import Batch
 from export.training.network import has_dense_head
+from export.training.scout import has_scout, scout_loss
 
 _CLASS_WEIGHT = 0.1
 _PEAK_WEIGHT = 0.05
@@ -64,7 +65,9 @@ class Objective(nn.Module):
         images, _ = network.transform(list(batch.images))
         mixed = self.precision != torch.float32
         with torch.autocast(batch.images.device.type, self.precision, enabled=mixed):
-            pyramid = network.backbone(images.tensors.to(memory_format=torch.channels_last))
+            pixels = images.tensors.to(memory_format=torch.channels_last)
+            pyramid = network.backbone(pixels)
+            hints = network.scout(pixels) if has_scout(network) else None
             dense = network.dense_head(list(pyramid.values())) if has_dense_head(network) else None
         if dense is None:
             return self._instance_loss(batch, pyramid)
@@ -78,6 +81,8 @@ class Objective(nn.Module):
         loss = defect_loss(defects, labels, batch.miss_weight)
         loss = loss + _PEAK_WEIGHT * peak_loss(defects, labels)
         loss = loss + _CLASS_WEIGHT * class_loss(classes, labels)
+        if hints is not None:
+            loss = loss + scout_loss(hints.float(), labels)
         if self.instances:
             loss = loss + _INSTANCE_WEIGHT * self._instance_loss(batch, pyramid)
         return loss

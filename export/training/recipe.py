@@ -17,6 +17,7 @@ class Recipe(Document):
     weights: str = "imagenet"  # or "none", or a file
     dense_head: bool = True
     spreading: bool = True  # where validation shows that it tightens the flagged set
+    two_stage: bool = True  # for large frames, where the scout proves good enough
     # The run ends at whichever of these comes first.
     minutes: PositiveFloat | None = None
     epochs: PositiveInt | None = None

@@ -28,6 +28,8 @@ from export.training.hold_out import hold_out
 from export.training.network import NativeSize, has_dense_head
 from export.training.recipe import Recipe
 from export.training.reviewed import aim_at_false_alarms, reviewed_by_kind
+from export.training.scout import has_scout
+from export.training.scouting import try_scout
 from export.training.slope import choose_spreading
 from export.training.start import FineTuning, Start, start_run
 from export.training.trainer import Trainer
@@ -86,9 +88,17 @@ def train_model(
             after = judge(trainer.averaged)
             before = judge(earlier) if earlier else None
             slope = _slope(start, trainer.averaged, judged, console) if recipe.spreading else None
+            scouting = None
+            if process.leads and has_scout(trainer.averaged):
+                tried = [*judged, *few_of_each_kind(training)]
+                scouting = try_scout(trainer.averaged, tried, start.preprocessing)
         except KeyboardInterrupt:
             save()
             raise LineguardError("Training was stopped. Add --resume to go on.") from None
+        if scouting:
+            console.print(summary.stages(scouting))
+            if not scouting.holds:
+                del trainer.averaged.scout
         if process.leads:
             model = replace(
                 start.model,

@@ -21,7 +21,9 @@ from export.training.network import (
     set_class_count,
 )
 from export.training.recipe import Recipe
+from export.training.scout import add_scout, has_scout
 from export.training.sets import read_sets
+from export.two_stage import gains_from_scout
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,11 @@ def start_run(
         add_dense_head(model.network)
     sizes = [frame.size for frame in frames]
     preprocessing = preprocessing_for(model.network, sizes, camera, model.preprocessing)
+    if recipe.two_stage and gains_from_scout(model.network, preprocessing.input_size):
+        if not has_scout(model.network):
+            add_scout(model.network)
+    elif has_scout(model.network):  # it would not learn what the model now does
+        del model.network.scout
     # Validation images are listed too: a model is chosen on them.
     seen = {frame.hash for frame in frames} | {*for_record([f.fingerprint for f in frames])}
     model = replace(

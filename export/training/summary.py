@@ -8,6 +8,7 @@ from export.stock_settings import StockSettings
 from export.training.brought import STOCK
 from export.training.devices import Process
 from export.training.examples import Surveyed
+from export.training.scouting import Scouting
 from export.training.start import Start
 from export.training.validation import Validation
 
@@ -98,6 +99,17 @@ def conclude(after: Validation, before: Validation | None, maybe_learned: bool) 
         yield "So few frames give only a rough idea. `lineguard evaluate` measures on a test set."
     if maybe_learned:
         yield "The starting checkpoint may have trained on some of them, which flatters both."
+
+
+def stages(scouting: Scouting) -> str:
+    found = (
+        f"it loses the defect in {scouting.lost} of the {scouting.seen} training and validation "
+        f"frames in which the model sees one, and leaves {scouting.crowded} of {scouting.sound} "
+        "sound tiles to be scored whole"
+    )
+    if scouting.holds:
+        return f"A scout will pick the windows to score, which is several times as fast: {found}."
+    return f"Every tile will be scored whole, since the scout is not good enough: {found}."
 
 
 def next_step(out: Path, steps: int, minutes: float, tuned: bool) -> str:

@@ -18,6 +18,7 @@ from export.training.devices import Process
 from export.training.losses import Objective
 from export.training.network import Pyramid, has_dense_head
 from export.training.recipe import Recipe
+from export.training.scout import has_scout
 from export.training.state_dicts import unpickle
 
 _AVERAGE_OVER = 250  # steps
@@ -28,7 +29,7 @@ _RESUME_FORMAT = 2
 class Trainer:
     """`averaged` is the result: a moving average of the weights, in eval mode.
 
-    With `frozen`, only the dense head learns, and all else keeps its exact values.
+    With `frozen`, only the dense head and any scout learn, and all else keeps its exact values.
     """
 
     def __init__(self, network: MaskRCNN, recipe: Recipe, process: Process, frozen: bool) -> None:
@@ -120,6 +121,8 @@ def _set_modes(network: MaskRCNN, frozen: bool) -> None:
                 layer.eval()
     if has_dense_head(network):
         network.dense_head.train().requires_grad_(True)
+    if has_scout(network):
+        network.scout.train().requires_grad_(True)
 
 
 def _avoid_slow_kernels(network: MaskRCNN) -> None:
