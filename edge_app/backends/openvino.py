@@ -1,19 +1,23 @@
 """OpenVINO on x86 CPUs."""
 
+import math
 import sys
-from collections import deque
 from collections.abc import Mapping, Sequence
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, partial
 from importlib.metadata import version
 from importlib.util import find_spec
-from itertools import cycle
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
-from edge_app.backends import Backend, Outputs, Runtime
+from edge_app.backends import Backend, Outputs, Pending, Runtime
 from edge_app.backends.processor import processor_name, usable_cores
 from edge_app.model.bundle import Graph, GraphName
+from edge_app.system.lazy import lazy
+
+_LEAST_VARIETY = 64  # of distinct scores: a map of zeros would agree with any other
 
 
 def import_openvino() -> Any:
@@ -55,35 +59,98 @@ class OpenVINO(Backend):
         )
 
     def __init__(self, graph: Graph, precision: str) -> None:
+        self._graph, self._precision = graph, precision
+        # A tile on each core is faster than all cores on each tile.
+        self._alone = _Streams(graph, precision, min(graph.tiles, usable_cores()))
+        self.compiled = self._alone.compiled
+        self._jobs: WeakSet[_Job] = WeakSet()  # pending
+
+    @lazy
+    def depth(self) -> int:  # type: ignore[override]
+        """Whoever asks will overlap frames, so this compiles the graph for that."""
+        return math.ceil(self._together.count / self._graph.tiles) + 1
+
+    @lazy
+    def _together(self) -> "_Streams":
+        """For two frames at once: with half of the cores, neither takes longer than in a queue.
+
+        A kernel may add in another order on fewer threads, so this must be seen to change no bit.
+        Only fp32 shows that on one tile. Lower precisions round most such differences away.
+        """
+        count = min(2 * self._graph.tiles, usable_cores())
+        if count == self._alone.count or self._precision != "fp32":
+            return self._alone
+        together = _Streams(self._graph, self._precision, count)
+        noise = np.random.default_rng(0).integers(0, 256, self._alone.input_shape, np.uint8)
+        (one,), (other,) = self._alone.run([noise]), together.run([noise])
+        same = all(np.array_equal(one[name], other[name]) for name in one)
+        return together if same and len(np.unique(one["scores"])) >= _LEAST_VARIETY else self._alone
+
+    def run(self, tiles: Sequence[np.ndarray]) -> list[Outputs]:
+        return self._alone.run(tiles)
+
+    def submit(self, tiles: Sequence[np.ndarray]) -> Pending:
+        """A frame waits to see whether another follows. If none does, it gets every core."""
+        job = _Job(tiles)
+        if self._jobs:
+            for each in (*self._jobs, job):
+                each.requests = each.requests or self._together.start(each.tiles)
+        self._jobs.add(job)
+        return partial(self._collect, job)
+
+    def _collect(self, job: "_Job") -> list[Outputs]:
+        self._jobs.remove(job)
+        return self._together.finish(job.requests) if job.requests else self.run(job.tiles)
+
+
+@dataclass(eq=False)
+class _Job:
+    tiles: Sequence[np.ndarray]
+    requests: Sequence["_Request"] = ()
+
+
+class _Streams:
+    """The graph, compiled to run `count` tiles side by side, each on its share of the cores."""
+
+    def __init__(self, graph: Graph, precision: str, count: int) -> None:
         model = _core().read_model(graph.content)
+        for result in model.get_results():
+            if "summary" in result.output(0).names:  # NumPy makes it in an eighth of the time
+                model.remove_result(result)
         if precision == "bf16":
             _half_to_bfloat(model)
         # "dynamic" runs each node in the type that the graph gives it. Left to itself, OpenVINO
         # would run box geometry in bf16 too, even for the fp32 graph.
-        settings: dict[str, Any] = {
+        settings = {
             "INFERENCE_PRECISION_HINT": "dynamic",
             "ENABLE_CPU_PINNING": False,
+            "NUM_STREAMS": count,
         }
-        # A tile on each core is faster than all cores on each tile.
-        streams = min(graph.tiles, usable_cores())
-        self.compiled = _core().compile_model(model, "CPU", {**settings, "NUM_STREAMS": streams})
+        self.count = count
+        self.compiled = _core().compile_model(model, "CPU", settings)
+        self.input_shape = tuple(model.input().shape)
         # Compiling can give an output a leading axis of 1 that the graph does not declare.
-        shapes = {port.any_name: tuple(port.shape) for port in model.outputs}
-        self._requests = [_Request(self.compiled, shapes) for _ in range(streams)]
+        self._shapes = {port.any_name: tuple(port.shape) for port in model.outputs}
+        self._idle: list[_Request] = []
 
     def run(self, tiles: Sequence[np.ndarray]) -> list[Outputs]:
-        if len(self._requests) == 1:
-            return [self._requests[0].run(tile) for tile in tiles]
-        results = []
-        running: deque[_Request] = deque()
-        try:
-            for tile, request in zip(tiles, cycle(self._requests)):
-                if len(running) == len(self._requests):
-                    results.append(running.popleft().finish())
-                running.append(request.start(tile))
-        finally:
-            results.extend(request.finish() for request in running)
-        return results
+        if self.count > 1:
+            return self.finish(self.start(tiles))
+        request = self._take()
+        outputs = [request.run(tile) for tile in tiles]
+        self._idle.append(request)
+        return outputs
+
+    def start(self, tiles: Sequence[np.ndarray]) -> list["_Request"]:
+        return [self._take().start(tile) for tile in tiles]
+
+    def finish(self, requests: Sequence["_Request"]) -> list[Outputs]:
+        outputs = [request.finish() for request in requests]
+        self._idle += requests
+        return outputs
+
+    def _take(self) -> "_Request":
+        return self._idle.pop() if self._idle else _Request(self.compiled, self._shapes)
 
 
 class _Request:

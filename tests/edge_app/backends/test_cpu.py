@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from edge_app.backends import fastest_runtime, open_backend
+from edge_app.backends import fastest_runtime, open_backend, openvino
 from edge_app.inspector import Inspector
 from edge_app.model.bundle import Bundle
 from edge_app.sources.simulator import SimulatedStrip
@@ -28,12 +28,43 @@ def test_tiles_run_side_by_side_keep_their_order_and_their_scores(tmp_path):
 
 
 @needs_openvino
+@pytest.mark.parametrize("tiles", [1, 3])
+def test_scores_do_not_depend_on_what_else_is_in_flight(tmp_path, monkeypatch, tiles):
+    monkeypatch.setattr(openvino, "usable_cores", lambda: 2)
+    bundle = contrast_bundle(tmp_path / "bundle", (32 + 64 * tiles, 48), input_size=(96, 48))
+    backend = open_backend(bundle, fastest_runtime(bundle, "openvino", "fp32"))
+    frames = np.random.default_rng(0).integers(0, 256, (6, tiles, 1, 48, 96, 1), np.uint8)
+    expected = [[tile["scores"] for tile in backend.run(frame)] for frame in frames]
+    assert backend.depth == (3 if tiles == 1 else 2)
+    pending = [backend.submit(frame) for frame in frames]
+    pending[1] = None  # dropped
+    for index in (4, 0, 5, 2, 3):
+        assert np.array_equal([tile["scores"] for tile in pending[index]()], expected[index])
+        assert np.array_equal(backend.run(frames[1])[0]["scores"], expected[1][0])
+    monkeypatch.setattr(backend, "run", lambda tiles: "with every core")
+    assert backend.submit(frames[0])() == "with every core"
+
+
+@needs_openvino
+@pytest.mark.parametrize("gain", [0, 0.4])
+def test_frames_share_the_cores_only_if_that_is_seen_to_change_no_bit(tmp_path, monkeypatch, gain):
+    monkeypatch.setattr(openvino, "usable_cores", lambda: 2)
+    run = openvino._Streams.run
+
+    def rounded_otherwise(streams, tiles):
+        scores = run(streams, tiles)[0]["scores"]
+        return [{"scores": np.nextafter(scores, 1) if gain and streams.count == 2 else scores}]
+
+    monkeypatch.setattr(openvino._Streams, "run", rounded_otherwise)
+    bundle = contrast_bundle(tmp_path / "bundle", (96, 48), gain)  # a gain of 0 shows nothing
+    assert open_backend(bundle, fastest_runtime(bundle, "openvino", "fp32")).depth == 2
+
+
+@needs_openvino
 @pytest.mark.skipif(not find_spec("torch"), reason="export needs torch")
 @pytest.mark.parametrize(("precision", "kind"), [("fp32", "f32"), ("bf16", "bf16")])
 def test_openvino_keeps_the_precision_and_shapes_that_it_reports(stock_bundle, precision, kind):
-    from edge_app.backends.openvino import OpenVINO
-
-    if precision not in OpenVINO.precisions():
+    if precision not in openvino.OpenVINO.precisions():
         pytest.skip(f"this CPU has no {precision}")
     bundle = Bundle.open(stock_bundle)
     backend = open_backend(bundle, fastest_runtime(bundle, "openvino", precision))
@@ -45,6 +76,7 @@ def test_openvino_keeps_the_precision_and_shapes_that_it_reports(stock_bundle, p
     assert ran["TopK"] == {"f32"}
     (outputs,) = backend.run([np.zeros(tuple(backend.compiled.input().shape)[1:], np.uint8)])
     assert outputs["scores"].shape == (1, 200, 200)  # as declared, whatever compiling made of it
+    assert outputs.keys() == {"scores", "detections", "budget_full"}
 
 
 @needs_openvino
