@@ -1,4 +1,4 @@
-"""Adding nodes to an ONNX graph, and the guard that every bundle's graph ends in."""
+"""Adding nodes to an ONNX graph, and the guard and summary that every bundle's graph ends in."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -39,3 +39,16 @@ def guard_scores(graph: onnx.GraphProto, scores: str, sources: Sequence[str]) ->
     every = reduce(lambda a, b: add_node(graph, "Mul", a, b), map(finite, sources))
     penalty = add_node(graph, "Sub", add_node(graph, "Mul", every, np.float32(2)), np.float32(2))
     add_node(graph, "Add", scores, penalty, to_name="scores")
+
+
+def summarise_scores(graph: onnx.GraphProto) -> None:
+    """Add the output `summary`: the lowest, the highest and the sum of `scores`.
+
+    So a frame can pass without its map leaving the GPU. The sum is there to carry a NaN, which a
+    runtime's minimum and maximum may skip.
+    """
+    # Flat, since OpenVINO may give `scores` a leading axis, and would then not reduce the last.
+    flat = add_node(graph, "Reshape", "scores", [-1])
+    parts = [add_node(graph, f"Reduce{kind}", flat) for kind in ("Min", "Max", "Sum")]
+    add_node(graph, "Concat", *parts, to_name="summary", axis=0)
+    graph.output.append(helper.make_tensor_value_info("summary", TensorProto.FLOAT, [3]))

@@ -11,7 +11,7 @@ from onnx import TensorProto, helper
 from edge_app.system.errors import LineguardError
 from export.folding import with_norms_folded
 from export.graph import HEAD_OUTPUT, FixedGraph
-from export.graph_edits import guard_scores
+from export.graph_edits import guard_scores, summarise_scores
 from export.simplify import simplify
 
 OPSET = 18  # the oldest that torch's exporter writes. TensorRT 10.3 reads up to 20.
@@ -30,6 +30,7 @@ def trace(graph: FixedGraph) -> onnx.ModelProto:
         )
     guard_scores(model.graph, _UNGUARDED, [node.output[0] for node in heads])
     model.graph.output[0].name = "scores"
+    summarise_scores(model.graph)
     # These hold stack traces, with the paths of this machine.
     for part in (model.graph, *model.graph.node, *model.graph.input, *model.graph.output):
         del part.metadata_props[:]

@@ -13,7 +13,7 @@ from onnxscript.optimizer import remove_unused_nodes
 
 from edge_app.model.preprocessing import Preprocessing
 from edge_app.system.errors import LineguardError
-from export.graph_edits import add_node, guard_scores
+from export.graph_edits import add_node, guard_scores, summarise_scores
 from export.parity import Probe, extreme_tiles, probe_tiles
 from export.segmenter import PREFIX, last_step
 from export.simplify import IR_VERSION, simplify
@@ -83,6 +83,7 @@ def wrap(model: onnx.ModelProto, conventions: Conventions, preprocessing: Prepro
     classes = _score(graph, raw, values.shape[2], conventions, unit)
     names = ["scores", "classes"] if classes > 1 else ["scores"]
     graph.output.extend(helper.make_tensor_value_info(n, TensorProto.FLOAT, None) for n in names)
+    summarise_scores(graph)
     remove_unused_nodes(wrapped)
     return Wrapped(simplify(wrapped.SerializeToString()), classes, description)
 

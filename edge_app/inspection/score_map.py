@@ -1,5 +1,6 @@
 """What the network said of one frame."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,24 +21,24 @@ class ScoreMap:
 
     layout: Layout
     outputs: list[Outputs]
-    peak: float  # the highest score in any tile
+    peaks: list[float]  # each tile's highest score
 
     @classmethod
     def from_outputs(cls, layout: Layout, outputs: list[Outputs]) -> "ScoreMap":
-        peak = 0.0
-        for tile in outputs:
-            low, high = float(tile["scores"].min()), float(tile["scores"].max())
-            if not 0 <= low <= high <= 1 + ROUNDING:  # a NaN fails every comparison
-                raise NotInspected(
-                    Reason.INVALID_SCORE, "the model gave a NaN or a score outside 0–1"
-                )
-            peak = max(peak, high)
-        return cls(layout, outputs, peak)
+        return cls(layout, outputs, [_checked_peak(tile) for tile in outputs])
+
+    @lazy
+    def peak(self) -> float:
+        """The highest score in any tile."""
+        return max(self.peaks)
 
     @lazy
     def values(self) -> np.ndarray:
         """One float32 in [0, 1] for each pixel of the frame."""
-        values = self.layout.stitch([tile["scores"][0] for tile in self.outputs])
+        return self.clipped(self.layout.stitch([tile["scores"][0] for tile in self.outputs]))
+
+    def clipped(self, values: np.ndarray) -> np.ndarray:
+        """Resized scores, less any rounding past 1."""
         return values.clip(0, 1, out=values) if self.peak > 1 - ROUNDING else values
 
     @property
@@ -63,3 +64,13 @@ class ScoreMap:
                 scores = near.all(2) * table[:, 4]
                 labels[own] = table[scores.argmax(1), 5] * scores.any(1)
         return labels
+
+
+def _checked_peak(tile: Outputs) -> float:
+    if "summary" in tile:
+        low, high, total = tile["summary"].tolist()
+    else:
+        low, high, total = float(tile["scores"].min()), float(tile["scores"].max()), 0
+    if not (0 <= low <= high <= 1 + ROUNDING and math.isfinite(total)):  # a NaN fails every test
+        raise NotInspected(Reason.INVALID_SCORE, "the model gave a NaN or a score outside 0–1")
+    return high

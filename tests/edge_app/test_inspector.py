@@ -57,10 +57,14 @@ def test_a_frame_that_shows_no_surface_never_passes(bundle, frame, reason):
 
 
 @pytest.mark.parametrize("score", [np.nan, np.inf, -1.5, 1.5])
-def test_one_invalid_score_is_enough_not_to_pass(bundle, monkeypatch, score):
+@pytest.mark.parametrize("summarised", [False, True])
+def test_one_invalid_score_is_enough_not_to_pass(bundle, monkeypatch, score, summarised):
     scores = np.zeros((1, *SOUND.shape), np.float32)
     scores[0, 7, 7] = score
-    monkeypatch.setattr(Inspector, "_collect", lambda self, pending: [{"scores": scores}])
+    outputs = {"scores": scores}
+    if summarised:  # by a runtime whose minimum and maximum skip a NaN
+        outputs = {"summary": np.array([np.nanmin(scores), np.nanmax(scores), scores.sum()])}
+    monkeypatch.setattr(Inspector, "_collect", lambda self, pending: [outputs])
     assert inspect(bundle, SOUND).fault.reason is Reason.INVALID_SCORE
 
 

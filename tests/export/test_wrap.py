@@ -197,7 +197,8 @@ def test_the_map_is_found_among_several_outputs(wrap, form, options, name, sign)
     assert f"the logits in '{name}'" in said
     np.testing.assert_allclose(scores_of(bundle), expit(sign * run(unet())[0]), atol=1e-5)
     graph = onnx.load_from_string(bundle.graph("fp32").content).graph
-    assert not {"Greater", "ReduceMax"} & {node.op_type for node in graph.node}
+    operators = [node.op_type for node in graph.node]
+    assert "Greater" not in operators and operators.count("ReduceMax") == 1  # the summary's
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1, 1e12])
