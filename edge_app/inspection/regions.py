@@ -7,6 +7,7 @@ than pixels, so this is several times faster than OpenCV's own statistics, and s
 import cv2
 import numpy as np
 
+from edge_app.inspection.crop import Crop
 from edge_app.system.lazy import lazy
 
 
@@ -14,7 +15,7 @@ class Regions:
     """Region i is row i in every array. Coordinates are those of the whole image."""
 
     def __init__(self, mask: np.ndarray) -> None:
-        self.shape = mask.shape
+        self.shape: tuple[int, ...] = mask.shape
         left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
         width, height = max(width, 1), max(height, 1)
         cropped = mask[top : top + height, left : left + width]
@@ -83,12 +84,31 @@ class Regions:
 
     def peaks(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each region's highest value in an image, and the x, y of the middle of a run with it."""
-        bounds = _bounds(self._starts, self._lengths)
+        return self._peaks(values, self._starts)
+
+    def _peaks(self, values: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        bounds = _bounds(starts, self._lengths)
         of_runs = np.maximum.reduceat(values.ravel()[: bounds.max(initial=0)], bounds[:-1])[::2]
         peaks = self._reduce(np.maximum, of_runs)
         holds_peak = of_runs == peaks[self._owners]
         best = self._reduce(np.maximum, np.arange(len(of_runs)) * holds_peak)
         return peaks, np.stack([self._lefts[best] + self._lengths[best] // 2, self._rows[best]], 1)
+
+
+class ScoredRegions(Regions):
+    """Those of a score map at or above a threshold, found in a crop of it."""
+
+    def __init__(self, crop: Crop, threshold: float) -> None:
+        super().__init__(crop.values >= np.float32(threshold))
+        self._values = crop.values
+        self._starts_in_crop = self._rows * self.shape[1] + self._lefts
+        self.shape = crop.shape
+        self._rows, self._lefts = crop.locate(self._rows, self._lefts)
+
+    @lazy
+    def highest(self) -> tuple[np.ndarray, np.ndarray]:
+        """Their `peaks` in the score map."""
+        return self._peaks(self._values, self._starts_in_crop)
 
 
 def _bounds(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from edge_app.inspection.frame import Frame
 from edge_app.inspection.measurement import Measurement
-from edge_app.inspection.regions import Regions
+from edge_app.inspection.regions import ScoredRegions
 from edge_app.inspection.score_map import ScoreMap
 from edge_app.model.profiles import Profile, Risk
 from edge_app.model.rule import Rule
@@ -97,7 +97,8 @@ class Result:
         cls, frame: Frame, scores: ScoreMap, profile: Profile, classes: Sequence[str]
     ) -> "Result":
         """Judge a scored frame. A PASS leaves its score map and flagged set for whoever asks."""
-        measurement, rule = Measurement(scores), profile.rule
+        rule = profile.rule
+        measurement = Measurement(scores, min(rule.defects_from, profile.threshold))
         verdict, edges = decide(measurement, rule), scores.layout.edges
         if verdict is Verdict.PASS and profile.goal.risk is Risk.GUARD:
             return cls(frame, profile, verdict, None, scores, measurement, edges=edges)
@@ -150,19 +151,15 @@ def _defects(
     measurement: Measurement, scores: ScoreMap, rule: Rule, classes: Sequence[str]
 ) -> tuple[Defect, ...]:
     found = measurement.defects(rule)
-    return list_defects(*found, measurement, scores, classes) if found else ()
+    return list_defects(*found, scores, classes) if found else ()
 
 
 def list_defects(
-    regions: Regions,
-    chosen: np.ndarray,
-    measurement: Measurement,
-    scores: ScoreMap,
-    classes: Sequence[str],
+    regions: ScoredRegions, chosen: np.ndarray, scores: ScoreMap, classes: Sequence[str]
 ) -> tuple[Defect, ...]:
     """The largest of the chosen regions, largest first."""
     listed = chosen[np.argsort(-regions.areas[chosen], kind="stable")[:MAX_DEFECTS]]
-    peaks, points = regions.peaks(measurement.values)
+    peaks, points = regions.highest
     labels = scores.classes_at(points[listed])
     columns = regions.boxes()[listed], regions.areas[listed], peaks[listed], labels
     names = dict(enumerate(classes, 1))

@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
+from edge_app.model.enlarging import enlarge
 from edge_app.model.strip import Edges, Strip
 from edge_app.system.documents import Document
 from edge_app.system.errors import LineguardError, NotInspected, Reason
@@ -215,7 +216,11 @@ def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     shrunk = min(width, size[0]), min(height, size[1])
     if shrunk != (width, height):
         image = cv2.resize(image, shrunk, interpolation=cv2.INTER_AREA)
-    return image if shrunk == size else cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)
+    if shrunk == size:
+        return image
+    if image.dtype == np.float32 and image.ndim == 2:
+        return enlarge(image, size)
+    return cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)
 
 
 def even_tile(size: tuple[int, int], largest: tuple[int, int], overlap: int) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from edge_app.inspection.regions import Regions
+from edge_app.inspection.regions import Regions, ScoredRegions
 from edge_app.inspection.verdicts import Result, Verdict, list_defects, worst
 from edge_app.system.lazy import lazy
 
@@ -56,17 +56,17 @@ class Seam:
             return result
         return self._stopped(result, cores, stopping)
 
-    def _stopped(self, result: Result, cores: Regions, stopping: np.ndarray) -> Result:
+    def _stopped(self, result: Result, cores: ScoredRegions, stopping: np.ndarray) -> Result:
         measurement, scores, profile = result.measurement, result.scores, result.profile
         assert measurement and scores
         outlined = measurement.regions(profile.rule.defects_from)
         assert outlined
-        _, points = cores.peaks(measurement.values)
+        _, points = cores.highest
         chosen = np.unique(outlined.containing(points[stopping]))
         changed: dict[str, Any] = {
             "verdict": worst((result.verdict, Verdict.REVIEW)),
             "flagged_pixels": measurement.area(profile.threshold),
-            "defects": list_defects(outlined, chosen, measurement, scores, self._classes),
+            "defects": list_defects(outlined, chosen, scores, self._classes),
         }
         kept = {field.name: getattr(result, field.name) for field in fields(Result)}
         return JoinedResult(**(kept | changed), chosen=chosen.tolist())

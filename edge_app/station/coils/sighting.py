@@ -119,9 +119,7 @@ def _with_seams(
     """The listed defects, and every other region on a seam, each with its columns there."""
     measurement, scores, pixels = result.measurement, result.scores, result.frame.pixels
     threshold = result.profile.rule.defects_from
-    if not (measurement and scores and measurement.reaches(threshold)) or pixels is None:
-        return listed
-    if max(measurement.values[0].max(), measurement.values[-1].max()) < np.float32(threshold):
+    if not (measurement and scores and measurement.reaches_seam(threshold)) or pixels is None:
         return listed
     regions = measurement.regions(threshold)
     assert regions
@@ -130,7 +128,7 @@ def _with_seams(
     on_seams = on_seams[on_seams >= 0]
     pieces = {(piece.box, piece.area): piece for piece in listed}
     on_seams = on_seams[np.argsort(-regions.areas[on_seams], kind="stable")]
-    found = list_defects(regions, on_seams, measurement, scores, classes)
+    found = list_defects(regions, on_seams, scores, classes)
     for rank, (index, one) in enumerate(zip(on_seams, found, strict=False)):
         key, unkept = (one.box, one.area), result.verdict is Verdict.PASS and rank < _MOST_PATCHES
         top, bottom = (_bits(row == index) for row in rows)
