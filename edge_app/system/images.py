@@ -3,7 +3,6 @@
 import hashlib
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from edge_app.system.decoding import SIGNATURE_BYTES, decode, format_of
@@ -11,6 +10,7 @@ from edge_app.system.decoding.rules import MAX_BYTES, Refusal
 from edge_app.system.decoding.rules import MAX_PIXELS as MAX_PIXELS
 from edge_app.system.errors import NotInspected, Reason
 from edge_app.system.files import read_start, read_whole
+from edge_app.system.png import encode_png as encode_png
 
 IMAGE_SUFFIXES = frozenset(
     {".bmp", ".dib", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm"}
@@ -60,10 +60,6 @@ def read_image(path: Path) -> np.ndarray:
         raise NotInspected(Reason.UNREADABLE, f"{path.name}: {error.strerror}") from error
     except Refusal as refusal:
         raise NotInspected(Reason.UNREADABLE, f"{path.name} {refusal}") from refusal
-
-
-def encode_png(pixels: np.ndarray) -> bytes:
-    return cv2.imencode(".png", pixels)[1].tobytes()
 
 
 def image_hash(pixels: np.ndarray) -> str:
