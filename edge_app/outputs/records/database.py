@@ -12,6 +12,7 @@ from edge_app.outputs.records.schema import EVIDENCE_STEPS, RECORD_STEPS
 from edge_app.system.errors import LineguardError
 
 NEWEST = 2**63 - 1  # above every sequence number and id
+_LOG_BYTES = 16_000_000
 
 Columns = dict[str, str | None]  # each one's default, as SQL
 
@@ -24,6 +25,7 @@ class Unreadable(LineguardError):
 class Database:
     file: str
     steps: tuple[str, ...]
+    page_bytes: int = 4096  # of a new file. Large pages halve the cost of writing a picture
 
     @contextmanager
     def reading(self, folder: Path) -> Iterator[sqlite3.Connection]:
@@ -48,13 +50,15 @@ class Database:
             taken = self.format(connection, folder)
             if not taken:
                 connection.executescript(
+                    f"PRAGMA page_size = {self.page_bytes};"
                     "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
                 )
             for number, step in enumerate(self.steps[taken:], taken + 1):
                 connection.executescript(f"BEGIN; {step} PRAGMA user_version = {number}; COMMIT;")
+            pages = _LOG_BYTES // connection.execute("PRAGMA page_size").fetchone()[0]
             connection.executescript(
-                "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 4000;"
-                "PRAGMA journal_size_limit = 16000000; PRAGMA secure_delete = OFF;"
+                f"PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = {pages};"
+                f"PRAGMA journal_size_limit = {_LOG_BYTES}; PRAGMA secure_delete = OFF;"
             )
         except BaseException:
             connection.close()
@@ -111,4 +115,4 @@ def storable(text: str) -> str:
 
 
 RECORDS = Database("records.sqlite", RECORD_STEPS)
-EVIDENCE = Database("evidence.sqlite", EVIDENCE_STEPS)
+EVIDENCE = Database("evidence.sqlite", EVIDENCE_STEPS, 16_384)

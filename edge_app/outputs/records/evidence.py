@@ -13,13 +13,18 @@ from edge_app.outputs.records.open_file import OpenFile
 from edge_app.outputs.records.repeats import Repeats, Scene
 from edge_app.station.sinks import Delivery
 from edge_app.system.clock import Clock
-from edge_app.system.images import encode_png
+from edge_app.system.errors import Reason
+from edge_app.system.png import encode_mask, encode_png
 from edge_app.system.writer import Writer
 
 # A burst waits in this much memory, or in more where that is fewer outcomes than `_LEAST_WAITING`.
 WAITING_BYTES, _MOST_BYTES = 128 << 20, 1 << 30
 _LEAST_WAITING = 16
-_LEAST_SHARE, _MOST_SHARE = 0.05, 0.5  # of one core, for encoding: more when cores are spare
+# Of one core, for encoding while verdicts are pressed for time: more when cores are spare.
+_LEAST_SHARE, _MOST_SHARE = 0.05, 0.5
+_PRESSED_SECONDS = 1.0  # after the last verdict that was
+_BATCH_BYTES = 4 << 20  # of frames, in one transaction
+_PERIOD_SECONDS = 0.1
 _STOP_SECONDS = 8.0
 _ALARM_SECONDS = 60.0  # after the last picture that was lost
 
@@ -38,13 +43,9 @@ class _Picture:
 
     def row(self) -> tuple[object, ...]:
         height, width = self.pixels.shape[:2]
-        masks = (
-            np.zeros((height, width), np.uint8)
-            if mask is None
-            else np.unpackbits(mask, axis=1, count=width) * np.uint8(255)
-            for mask in self.masks
-        )
-        return (*self.about, encode_png(self.pixels), *map(encode_png, masks))
+        empty = np.zeros((height, 1), np.uint8)
+        masks = (encode_mask(empty if bits is None else bits, width) for bits in self.masks)
+        return (*self.about, encode_png(self.pixels), *masks)
 
 
 class EvidenceWriter(Writer):
@@ -66,6 +67,7 @@ class EvidenceWriter(Writer):
         self._waiting: deque[list[_Picture]] = deque()
         self._added_bytes = self._written_bytes = 0  # each has one thread that adds to it
         self._lost, self._lost_at = 0, -_ALARM_SECONDS
+        self._pressed_at = -_PRESSED_SECONDS
 
     @property
     def fault(self) -> str | None:
@@ -82,6 +84,8 @@ class EvidenceWriter(Writer):
     def add(self, delivery: Delivery) -> int | None:
         """It never waits. Returns the outcome whose picture this one only repeats, if it does."""
         outcome, camera = delivery.outcome, delivery.outcome.views[0].camera
+        if _is_pressed(delivery):
+            self._pressed_at = self._clock.steady()
         if not outcome.line_stopped:
             self._repeats.forget(camera)
         if not any(view.verdict.stops for view in outcome.views):
@@ -110,18 +114,34 @@ class EvidenceWriter(Writer):
 
     def write(self) -> None:
         began, stopping = time.thread_time(), self._stopping.is_set()
-        until = time.monotonic() + (_STOP_SECONDS if stopping else 0.005)
+        until = time.monotonic() + _STOP_SECONDS * stopping
+        self._write_batch()
         while self._waiting and time.monotonic() < until:
-            rows = [picture.row() for picture in self._waiting[0]]
-            with self._file.transaction() as connection:
-                connection.executemany(
-                    "INSERT OR REPLACE INTO evidence (sequence, camera, decided_at, bit_depth, "
-                    "product, frame, flagged, defects) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                    rows,
-                )
-            self._written_bytes += sum(picture.size for picture in self._waiting.popleft())
-        spent = time.thread_time() - began
-        self.period = max(0 if self._waiting else Writer.period, spent * (1 / self._share() - 1))
+            self._write_batch()
+        pause = (time.thread_time() - began) * (1 / self._share() - 1)
+        pressed = self._clock.steady() - self._pressed_at < _PRESSED_SECONDS
+        self.period = max(0 if self._waiting else _PERIOD_SECONDS, pause * pressed)
+
+    def _write_batch(self) -> None:
+        """Nothing leaves the queue until it is committed."""
+        batch: list[_Picture] = []
+        outcomes = size = 0
+        while outcomes < len(self._waiting) and size < _BATCH_BYTES:
+            batch += self._waiting[outcomes]
+            size += sum(picture.size for picture in self._waiting[outcomes])
+            outcomes += 1
+        if not batch:
+            return
+        rows = [picture.row() for picture in batch]
+        with self._file.transaction() as connection:
+            connection.executemany(
+                "INSERT OR REPLACE INTO evidence (sequence, camera, decided_at, bit_depth, "
+                "product, frame, flagged, defects) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                rows,
+            )
+        for _ in range(outcomes):
+            self._waiting.popleft()
+        self._written_bytes += size
 
     def stop(self) -> None:
         super().stop()
@@ -133,6 +153,13 @@ class EvidenceWriter(Writer):
         (wall, used), self._clocks = self._clocks, (time.monotonic(), time.process_time())
         spare = usable_cores() - (self._clocks[1] - used) / (self._clocks[0] - wall)
         return min(max(spare / 4, _LEAST_SHARE), _MOST_SHARE)
+
+
+def _is_pressed(delivery: Delivery) -> bool:
+    """Whether inspection falls behind a camera. A recording has no deadline, and waits."""
+    ticket, outcome = delivery.ticket, delivery.outcome
+    waited = outcome.decided_at - max(view.captured_at for view in outcome.views)
+    return outcome.reason is Reason.DROPPED or 2 * waited > ticket.deadline - ticket.opened
 
 
 def _bit_depth(delivery: Delivery, result: Result) -> int:

@@ -55,14 +55,33 @@ class Books:
         self.recorder.add_event(*event)
 
     def add(
-        self, verdict="PASS", classes=(None,), pixels=None, box=BOX, cameras=("top",), **fields
+        self,
+        verdict="PASS",
+        classes=(None,),
+        pixels=None,
+        box=BOX,
+        cameras=("top",),
+        waited=0,
+        **fields,
     ):
-        """Only an outcome with `pixels` has evidence."""
+        """Only an outcome with `pixels` has evidence. Its deadline is 1 s."""
         self.sequence += 1
         verdict = Verdict(verdict)
         reason = Reason.LATE if verdict is Verdict.NOT_INSPECTED else None
         defects = [Defect(box, 60, 0.9, name) for name in classes if verdict.stops]
-        about = 0, None, self.wall, (48, 32), "guard-0.1", "r", "m", "openvino", "fp32", 0, False
+        about = (
+            0,
+            None,
+            self.wall - waited,
+            (48, 32),
+            "guard-0.1",
+            "r",
+            "m",
+            "openvino",
+            "fp32",
+            0,
+            False,
+        )
         listed = tuple(defect.to_json() for defect in defects)
         views = tuple(View(name, verdict, reason, None, *about, listed) for name in cameras)
         outcome = Outcome(self.sequence, self.wall, verdict, reason, "guard-0.05", views, **fields)
@@ -121,4 +140,5 @@ def _with_evidence(outcome, pixels, defects):
     )
     model = SimpleNamespace(preprocessing=SimpleNamespace(bit_depth=8 * pixels.itemsize))
     setups = {v.camera: SimpleNamespace(bundle=SimpleNamespace(model=model)) for v in outcome.views}
-    return Delivery(SimpleNamespace(product=SimpleNamespace(cameras=setups)), outcome, 0, results)
+    ticket = SimpleNamespace(product=SimpleNamespace(cameras=setups), opened=0, deadline=1)
+    return Delivery(ticket, outcome, 0, results)

@@ -115,7 +115,7 @@ def replace_by_another_station(folder):
 def test_no_later_result_is_lost_with_the_files(tmp_path, harm):
     with Books(tmp_path / "data") as books:
         for _ in range(4):
-            books.add("REJECT", pixels=noise(0))
+            books.add("REJECT", pixels=noise(0, (128, 192)))
         books.write()
         for file in books.files:  # so that the log does not hold all there is
             with file.transaction() as connection:

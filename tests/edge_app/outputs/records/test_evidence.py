@@ -48,3 +48,21 @@ def test_a_burst_of_very_large_frames_waits_and_what_cannot_is_an_alarm(tmp_path
         books.steady += 61
         assert not books.evidence.fault
         books.evidence._waiting.clear()  # encoding them would take too long
+
+
+def test_pictures_wait_for_inspection_only_while_verdicts_are_near_their_deadline(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(evidence, "_BATCH_BYTES", 1)
+
+    def pause(books, waited):
+        for _ in range(2):
+            books.add("REJECT", pixels=noise(0), waited=waited)
+        books.evidence.write()
+        return books.evidence.period
+
+    with Books(tmp_path) as books:
+        assert pause(books, waited=0.4) == 0
+        assert pause(books, waited=0.6) > 0
+        books.steady += 2
+        assert pause(books, waited=0.4) == 0
