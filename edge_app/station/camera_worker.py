@@ -2,6 +2,7 @@
 
 import logging
 import math
+import queue
 import threading
 from collections import deque
 from contextlib import suppress
@@ -26,7 +27,6 @@ from edge_app.system.images import may_hold_picture
 log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 0.1
-_IN_FLIGHT = 2  # frames: one is scored while the next is read and checked
 _BEING_SET = NotInspected(Reason.NOT_READY, "the camera is being set for another product")
 _ENDED = NotInspected(Reason.NO_CAMERA, "the source has ended")
 
@@ -46,7 +46,8 @@ class CameraWorker:
         self._parts: deque[Ticket] = deque()  # that wait for a picture
         self._paired: deque[tuple[Ticket, Frame]] = deque()  # that wait for room at the scorer
         self._frozen: WeakKeyDictionary[Frame, NotInspected] = WeakKeyDictionary()
-        self._room = threading.Semaphore(_IN_FLIGHT)
+        self._handed_over, self._room = 0, 1  # frames that scorers have, and may have
+        self._handed_back: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._looped_at = clock.steady()
         self._next_number = self._first_number = 0  # of frames, across changes of settings
         self._stopping = threading.Event()
@@ -106,17 +107,23 @@ class CameraWorker:
         step = self._serve_parts if self._triggered else self._serve_strip
         try:
             while self._beat():
-                if self._room.acquire(timeout=_IDLE_SECONDS) and not step():
-                    self._room.release()
+                if self._handed_over < self._room:
+                    step()
+                else:
+                    self._wait_for_room()
         except Exception:  # its beats end, and so it counts as hung
             log.exception("The inspection loop has failed.")
+
+    def _wait_for_room(self) -> None:
+        with suppress(queue.Empty):
+            self._handed_back.get(timeout=_IDLE_SECONDS)
+            self._handed_over -= 1
 
     def _beat(self) -> bool:
         self._looped_at = self._clock.steady()
         return not self._stopping.is_set()
 
-    def _serve_strip(self) -> bool:
-        """Whether a frame went to a scorer."""
+    def _serve_strip(self) -> None:
         product = self._coordinator.line.product
         self._outdated |= not self._suits(product)  # and stays so, if the change is taken back
         if self.live and self._outdated:
@@ -130,17 +137,17 @@ class CameraWorker:
             self.finished = True
             self._stopping.wait(_IDLE_SECONDS)
         if frame is None:
-            return False
+            return
         frame = self._numbered(frame)
         ticket = self._coordinator.admit_frame(frame, self.live)
         self._watch(frame, ticket.line_stopped)
-        return self._submit(ticket, frame)
+        self._submit(ticket, frame)
 
-    def _serve_parts(self) -> bool:
-        """Whether a frame went to a scorer."""
+    def _serve_parts(self) -> None:
         if not self._paired:
             self._pair_next_frame()
-        return bool(self._paired) and self._submit(*self._paired.popleft())
+        if self._paired:
+            self._submit(*self._paired.popleft())
 
     def _pair_next_frame(self) -> None:
         self._triggered_now.clear()
@@ -195,18 +202,20 @@ class CameraWorker:
             if fault := self._freeze_watch.check(frame.pixels, clock, line_stopped, passed_over):
                 self._frozen[frame] = fault
 
-    def _submit(self, ticket: Ticket, frame: Frame) -> bool:
+    def _submit(self, ticket: Ticket, frame: Frame) -> None:
         if fault := frame.fault or self._refusal(ticket):
             self._coordinator.add_fault(ticket, self.name, fault)
-            return False
+            return
         scorer = self.scorers.get(ticket.product.cameras[self.name])
         if scorer is None:  # it has waited so long that its bundle has been swapped out
             self._coordinator.add_fault(ticket, self.name)
-            return False
+            return
         frozen = self._frozen.get(frame)
         frame = replace(frame, part_id=ticket.part_id) if ticket.trigger else frame
-        scorer.submit(Job(ticket, frame, frozen, self._room.release))
-        return True
+        job = Job(ticket, frame, frozen, lambda: self._handed_back.put(None))
+        self._handed_over += 1
+        self._room = scorer.depth_for(job) + 1  # one more is read and checked meanwhile
+        scorer.submit(job)
 
     def _obstacle(self, ticket: Ticket) -> NotInspected | None:
         """The first picture of a camera that opened after the trigger could show another part."""

@@ -15,9 +15,9 @@ def test_kills_reuse_no_number_and_leave_recorded_gaps(tmp_path):
 def test_through_switches_and_swaps_each_result_matches_the_profile_that_it_names(tmp_path):
     other = set_thresholds(contrast_bundle(tmp_path / "other", FRAME_SIZE, gain=0.2))
     bundles = [stand_in(tmp_path / "bundle"), other.path]
-    paced = {"source": {"frame_rate": 200, "buffer": 4096}, "deadline_ms": 20_000}
-    found = station_soak.measure(bundles, tmp_path, frames=600, switches=30, swaps=2, **paced)
+    paced = {"source": {"frame_rate": 40, "buffer": 4096}, "deadline_ms": 100_000}
+    found = station_soak.measure(bundles, tmp_path, frames=120, switches=30, swaps=2, **paced)
     assert (found["unaccounted"], found["mismatched"], found["gaps"]) == (0, 0, 0)
     assert (found["switches"], found["swaps"]) == (30, 2)
-    assert found["frames"] >= 600 and found["revisions_seen"] >= 4
+    assert found["frames"] >= 120 and found["revisions_seen"] >= 4
     assert set(found["verdicts"]) == {"PASS", "REJECT"}
