@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from edge_app.station.coils.coverage import NO_FRAME
-from edge_app.station.coils.grading import Grade, Graded, judge, total
+from edge_app.station.coils.grading import Grade, judge, total
 from edge_app.station.coils.joining import CoilDefect, Numbers
 from edge_app.station.coils.odometer import Odometer, Position
 from edge_app.station.coils.passage import Passage
@@ -50,7 +50,7 @@ class CoilRecord:
     def length(self) -> float:
         return max((side.coverage.reach for side in self.sides.values()), default=0.0)
 
-    def grade(self, settings: CoilSettings, defects: Iterable[Graded], count: int) -> Grade:
+    def grade(self, settings: CoilSettings, defects: Iterable[CoilDefect], count: int) -> Grade:
         """`defects` are those on record, by their starts, and `count` says how many."""
         notes, gaps, repeats = dict(self.notes), [], []
         if count != self.numbers.listed:

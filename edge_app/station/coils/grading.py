@@ -3,24 +3,12 @@
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
+from edge_app.station.coils.joining import CoilDefect
 from edge_app.station.coils.settings import Cause, GradeRule, Grades
 
 Range = tuple[float, float]
-
-
-class Graded(NamedTuple):
-    """What the rules ask of a defect."""
-
-    start: float
-    end: float
-    left: float
-    right: float
-    area: float
-    score: float
-    strip_width: float
-    class_name: str | None
 
 
 @dataclass(frozen=True)
@@ -72,7 +60,7 @@ def total(ranges: Iterable[Range]) -> float:
 def judge(
     grades: Grades,
     length: float,
-    defects: Iterable[Graded],  # by their starts
+    defects: Iterable[CoilDefect],  # by their starts
     gaps: Sequence[Range],
     repeats: Sequence[Range],
     notes: Mapping[str, Cause],  # what else speaks against the coil
@@ -128,12 +116,12 @@ class _Count:
         self._uncut: deque[Range] = deque(maxlen=rule.allowed + 1)
         self._found = 0
 
-    def add(self, defect: Graded) -> None:
+    def add(self, defect: CoilDefect) -> None:
         if not self._matches(defect):
             return
         self._found += 1
         self._stretch.append(defect.start)
-        self._uncut.append(defect[:2])
+        self._uncut.append((defect.start, defect.end))
         per_m = self._rule.per_m
         crowded = per_m is None or defect.start - self._stretch[0] <= 1000 * per_m
         while crowded and self._found > self._rule.allowed and self._uncut:
@@ -143,7 +131,7 @@ class _Count:
         where = " in all" if self._rule.per_m else ""
         return f"{describe_rule(self._rule)} It has {self._found:,}{where}."
 
-    def _matches(self, defect: Graded) -> bool:
+    def _matches(self, defect: CoilDefect) -> bool:
         """A defect of no known class could be of any."""
         rule, name = self._rule, defect.class_name
         centre = rule.edge_mm, defect.strip_width - rule.edge_mm

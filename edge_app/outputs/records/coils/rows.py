@@ -2,11 +2,11 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from edge_app.station.coils.coil_map import CoilRecord
-from edge_app.station.coils.grading import Grade, Graded
+from edge_app.station.coils.grading import Grade
 from edge_app.station.coils.joining import CoilDefect, Numbers, Part
 from edge_app.station.coils.settings import Cause
 from edge_app.station.coils.side import SideRecord
@@ -77,16 +77,20 @@ def _row(coil: int, camera: str, one: CoilDefect) -> tuple[object, ...]:
 def load_defects(
     connection: sqlite3.Connection, coil: int, camera: str, low: float, high: float
 ) -> Iterator[CoilDefect]:
-    for number, parts, *measures, name in connection.execute(
+    for number, parts, *measures in connection.execute(
         f"SELECT number, parts, {_MEASURES} FROM coil_defects "
         "WHERE coil = ? AND camera = ? AND to_mm >= ? AND from_mm <= ?",
         (coil, camera, low, high),
     ):
-        start, end, left, right, area, score, width = measures
-        classes = {name: area} if name else {}
-        found = CoilDefect(start, end, left, right, area, score, width, classes, parts_of(parts))
+        found = _defect(measures, parts_of(parts))
         found.number, found.settled = number, True
         yield found
+
+
+def _defect(measures: Sequence[Any], parts: list[Part]) -> CoilDefect:
+    start, end, left, right, area, score, width, name = measures
+    classes = {name: area} if name else {}
+    return CoilDefect(start, end, left, right, area, score, width, classes, parts)
 
 
 def parts_of(text: str) -> list[Part]:
@@ -98,9 +102,10 @@ def count_defects(connection: sqlite3.Connection, coil: int) -> int:
     return connection.execute(query, (coil,)).fetchone()[0]
 
 
-def defects_to_grade(connection: sqlite3.Connection, coil: int) -> Iterator[Graded]:
+def defects_to_grade(connection: sqlite3.Connection, coil: int) -> Iterator[CoilDefect]:
+    """By their starts, and without their parts."""
     query = f"SELECT {_MEASURES} FROM coil_defects WHERE coil = ? ORDER BY from_mm"
-    return map(Graded._make, connection.execute(query, (coil,)))
+    return (_defect(measures, []) for measures in connection.execute(query, (coil,)))
 
 
 def remove_oldest_coil(connection: sqlite3.Connection, last_sequence: int) -> int:
