@@ -10,6 +10,7 @@ from edge_app.inspection.verdicts import Result, Verdict
 from edge_app.station.outcome import Outcome
 from edge_app.station.ticket import Ticket
 
+BRIEF_PAUSE = 0.08  # seconds, for a sink that takes evidence: each frame's scores wait with it
 _ALWAYS_ROOM_FOR = 4  # deliveries with their evidence, however large the frames
 
 
@@ -85,6 +86,11 @@ class SinkQueue:
             self._waiting.append(delivery)
             if not sink.pause or 2 * self._pixel_bytes > sink.max_pixel_bytes:
                 self._changed.notify()
+
+    def hurry(self) -> None:
+        """Cut its pause short."""
+        with self._changed:
+            self._changed.notify()
 
     def close(self) -> None:
         """The sink still hears what is waiting."""

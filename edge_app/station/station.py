@@ -117,6 +117,8 @@ class Station(Switches):
                 scorer.close(HUNG_SECONDS)
         self._coordinator.abandon()
         self._ended = True
+        for queue in self._sinks:
+            queue.hurry()
         patience = time.monotonic() + _DRAIN_SECONDS
         while not all(queue.idle for queue in self._sinks) and time.monotonic() < patience:
             time.sleep(0.005)

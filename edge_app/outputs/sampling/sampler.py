@@ -12,7 +12,7 @@ from edge_app.inspection.verdicts import Verdict
 from edge_app.outputs.sampling.draw import Draw, Run
 from edge_app.outputs.sampling.settings import SamplingSettings
 from edge_app.outputs.sampling.store import CameraModel, SampledFrame, Store, Unit
-from edge_app.station.sinks import Delivery, Sink
+from edge_app.station.sinks import BRIEF_PAUSE, Delivery, Sink
 from edge_app.station.state import Controls
 from edge_app.system.errors import LineguardError, Reason
 from edge_app.system.images import encode_png
@@ -53,6 +53,7 @@ class Sampler(Writer):
     """A unit that cannot be kept whole is left out whole, counted, and raises an alarm."""
 
     job = "keep the random sample"
+    period = 0.2
     parting_seconds = 6.0
 
     def __init__(
@@ -79,7 +80,9 @@ class Sampler(Writer):
     def start(self) -> None:
         super().start()
         self._controls.subscribe(
-            Sink("sample", self._hear, tuple(Verdict), 0.02, max_pixel_bytes=MAX_WAITING_BYTES)
+            Sink(
+                "sample", self._hear, tuple(Verdict), BRIEF_PAUSE, max_pixel_bytes=MAX_WAITING_BYTES
+            )
         )
 
     def stop(self) -> None:

@@ -14,7 +14,7 @@ from edge_app.outputs.web.accounts import Accounts
 from edge_app.outputs.web.metrics import Metrics
 from edge_app.outputs.web.settings import TlsSettings, WebSettings
 from edge_app.outputs.web.watch import Watch
-from edge_app.station.sinks import Sink
+from edge_app.station.sinks import BRIEF_PAUSE, Sink
 from edge_app.station.state import Controls
 from edge_app.system.errors import LineguardError
 
@@ -67,7 +67,9 @@ class WebServer:
         self.url = f"http{'s' if settings.tls else ''}://{host}:{listener.getsockname()[1]}/"
         watch, metrics = Watch(), Metrics()
         self._controls.subscribe(metrics.sink)
-        self._controls.subscribe(Sink("screen", watch.hear, tuple(Verdict), 0.02, latest_only=True))
+        self._controls.subscribe(
+            Sink("screen", watch.hear, tuple(Verdict), BRIEF_PAUSE, latest_only=True)
+        )
         self._thread = threading.Thread(
             target=self._serve, args=(listener, watch, metrics), name="web", daemon=True
         )

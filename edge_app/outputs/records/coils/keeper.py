@@ -20,7 +20,7 @@ from edge_app.station.coils.settings import Cause, CoilSettings
 from edge_app.station.coils.sighting import Sighting
 from edge_app.station.coils.track import Track
 from edge_app.station.settings import StationSettings
-from edge_app.station.sinks import Delivery, Sink
+from edge_app.station.sinks import BRIEF_PAUSE, Delivery, Sink
 from edge_app.station.state import State
 from edge_app.system.clock import Clock
 from edge_app.system.errors import LineguardError
@@ -59,7 +59,7 @@ class CoilKeeper(Writer):
         self, settings: StationSettings, track: Track, line: Line, file: OpenFile, clock: Clock
     ) -> None:
         super().__init__()
-        self.sink = Sink("coils", self._hear, tuple(Verdict), pause=0.02)
+        self.sink = Sink("coils", self._hear, tuple(Verdict), BRIEF_PAUSE)
         self._track, self._line, self._file, self._clock = track, line, file, clock
         self._folder = settings.data_folder
         self._cameras = [camera.name for camera in settings.cameras]
