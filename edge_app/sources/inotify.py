@@ -1,17 +1,19 @@
 """The kernel's news of one folder, each piece noted as it happens."""
 
 import os
-import queue
+import select
 import threading
 import time
 import zlib
+from collections import deque
 from pathlib import Path
 from typing import NamedTuple
 
 from inotify_simple import INotify, flags
 
 WHOLE = flags.CLOSE_WRITE | flags.MOVED_TO
-_WANTED = WHOLE | flags.MODIFY | flags.ATTRIB | flags.MOVED_FROM | flags.CREATE
+_WRITING = flags.CREATE | flags.MODIFY | flags.MOVED_TO
+_WANTED = WHOLE | _WRITING | flags.ATTRIB | flags.MOVED_FROM
 _PIECES, _PIECE_BYTES = 8, 256
 
 
@@ -44,17 +46,38 @@ class Event(NamedTuple):
     clock: float
 
 
-def follow(folder: Path) -> "queue.SimpleQueue[Event]":
-    """Events for as long as the process lives."""
-    kernel = INotify()
-    kernel.add_watch(folder, _WANTED)
-    events: queue.SimpleQueue[Event] = queue.SimpleQueue()
+class News:
+    """A thread listens for as long as the process lives, so that each event is timed well."""
 
-    def listen() -> None:
-        while True:
-            for _, mask, _, name in kernel.read():
-                glance = Glance.at(folder / name) if mask & WHOLE else None
-                events.put(Event(mask, name, glance, time.monotonic()))
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._kernel = INotify()
+        self._kernel.add_watch(folder, _WANTED)
+        self._events: deque[Event] = deque()
+        self._changed = threading.Condition()
+        threading.Thread(target=self._listen, daemon=True).start()
 
-    threading.Thread(target=listen, daemon=True).start()
-    return events
+    def take(self, seconds: float) -> list[Event]:
+        """What has been heard. If that is nothing, it waits for so long."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._events, seconds)
+            return [self._events.popleft() for _ in range(len(self._events))]
+
+    def has_writing(self, name: str) -> bool:
+        """Whether a file has been written or replaced since the last `take`, up to this moment."""
+        with self._changed:
+            self._collect()
+            return any(event.name == name and event.mask & _WRITING for event in self._events)
+
+    def _listen(self) -> None:
+        poll = select.poll()
+        poll.register(self._kernel, select.POLLIN)
+        while poll.poll():
+            with self._changed:
+                self._collect()
+                self._changed.notify()
+
+    def _collect(self) -> None:
+        for _, mask, _, name in self._kernel.read(timeout=0):
+            glance = Glance.at(self._folder / name) if mask & WHOLE else None
+            self._events.append(Event(mask, name, glance, time.monotonic()))

@@ -6,7 +6,6 @@ another machine, and such a file must lie unchanged for a while. Either must als
 
 import math
 import os
-import queue
 import time
 from collections import OrderedDict, deque
 from collections.abc import Iterator, Mapping
@@ -16,7 +15,7 @@ from pathlib import Path
 
 from inotify_simple import flags
 
-from edge_app.sources.inotify import WHOLE, Event, Glance, follow
+from edge_app.sources.inotify import WHOLE, Event, Glance, News
 from edge_app.sources.replay import natural_order, read_file
 from edge_app.sources.settings import SourceSettings
 from edge_app.sources.shot import Shot, Stamp, stamp_of
@@ -72,7 +71,7 @@ def watch_folder(settings: SourceSettings, done: Mapping[str, Stamp]) -> Iterato
 class _Watcher:
     def __init__(self, folder: Path, latency: float, done: Mapping[str, Stamp]) -> None:
         self._folder, self._latency, self._done_before = folder, latency, done
-        self._events = follow(folder)
+        self._events = News(folder)
         self._identity = folder.stat()
         self._done: dict[str, _Signature] = {}
         self._waiting: dict[str, _Arrival] = {}
@@ -94,10 +93,8 @@ class _Watcher:
                 yield shot
 
     def _hear(self, seconds: float) -> None:
-        with suppress(queue.Empty):
-            self._note(self._events.get(timeout=seconds))
-            while True:
-                self._note(self._events.get_nowait())
+        for event in self._events.take(seconds):
+            self._note(event)
 
     def _note(self, event: Event) -> None:
         name = event.name
@@ -204,6 +201,9 @@ class _Watcher:
                 return None
             fault = NotInspected(Reason.DROPPED, f"{name} was removed before it could be read")
             return self._timed(Shot(None, name, fault), arrival) if is_image(path) else None
+        if self._events.has_writing(name):  # which may be what was read, and would be read again
+            self._waiting[name] = arrival
+            return None
         changed = after != (arrival.signature or _signature(before))
         if arrival.closed and not (changed or arrival.signature):  # the news may be on its way
             changed = Glance.at(path) != arrival.closed

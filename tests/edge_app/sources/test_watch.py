@@ -2,13 +2,14 @@ import os
 import shutil
 import sqlite3
 import time
+from itertools import islice
 
 import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
-from edge_app.sources import bookmark, watch
+from edge_app.sources import bookmark, inotify, watch
 from edge_app.sources.capture import Capture
 from edge_app.sources.settings import SourceSettings
 from edge_app.system.errors import LineguardError, Reason
@@ -108,11 +109,24 @@ def test_a_file_that_is_written_over_before_it_is_read_is_a_fault(folder, look):
         (folder / ".draft").rename(folder / "moved.bmp")
     (folder / "touched.bmp").touch()
     (folder / "touched.bmp").write_bytes(encoded(5))
-    time.sleep(0.3)  # for the kernel's news, or the last picture may be read twice instead
     shots = look(5)
     lost = [shot.name for shot in shots if shot.fault and shot.fault.reason is Reason.DROPPED]
     assert lost == ["same.bmp", "moved.bmp"]
     assert sorted(shot.pixels[0, 0] for shot in shots if not shot.fault) == [2, 4, 5]
+
+
+def test_a_file_is_not_read_twice_when_the_news_of_its_second_writing_is_late(folder, monkeypatch):
+    monkeypatch.setattr(inotify.News, "_listen", lambda news: None)
+    watcher = watch._Watcher(folder, 0, {})
+    shots = watcher.shots()
+    assert next(shots) is None
+    (folder / "a.bmp").write_bytes(encoded(1))
+    first = watcher._events._kernel.read()
+    (folder / "a.bmp").write_bytes(encoded(2))
+    for _, mask, _, name in first:  # as a listener that was held up notes them
+        watcher._note(inotify.Event(mask, name, inotify.Glance.at(folder / name), time.monotonic()))
+    lost, read = islice(filter(None, shots), 2)
+    assert lost.fault.reason is Reason.DROPPED and read.pixels[0, 0] == 2
 
 
 def test_a_picture_is_known_by_its_content(folder, look):
