@@ -103,10 +103,11 @@ def _parts(run: str) -> Iterator[str]:
 
 def _usable(camera: "Capture", every: float, fresh: bool, notes: Counter[str]) -> Iterator["Frame"]:
     """Frames with pixels that differ from the last. With `fresh`, none from before the call."""
-    import numpy as np
+    from edge_app.inspection.frozen import FreezeWatch
 
     due = time.monotonic() if fresh or every else None
-    last = None
+    # As for a loop, only an exact repeat of the last counts: a part may well lie still here.
+    repeats = FreezeWatch(camera.settings.live, triggered=fresh, looped=True)
     unusable = 0
     while not camera.finished:
         if unusable >= _MOST_UNUSABLE and camera.settings.live:
@@ -118,9 +119,9 @@ def _usable(camera: "Capture", every: float, fresh: bool, notes: Counter[str]) -
         unusable += not outage  # a camera that is away is waited for
         if frame.pixels is None:
             notes[f"left out: {frame.fault.reason.value if frame.fault else 'empty'}"] += 1
-        elif last is not None and np.array_equal(frame.pixels, last):
+        elif repeats.check(frame.pixels, frame.captured_clock, line_stopped=False):
             notes["left out: the same as the one before"] += 1
         else:
-            last, unusable = frame.pixels, 0
+            unusable = 0
             due = max(frame.captured_clock, due or 0) + every if every else None
             yield frame
