@@ -1,8 +1,9 @@
 """What the drift monitor costs a running station.
 
-    python -m benchmarks.drift_cost BUNDLE
+    python -m benchmarks.drift_cost BUNDLE FRAMES
 
-The bundle's model is calibrated on the simulator, and runs flat out with the monitor on and off.
+BUNDLE is calibrated on this machine, and FRAMES is a folder of images, which is looped. The station
+runs flat out, with the monitor on and off in turn.
 """
 
 import statistics
@@ -13,21 +14,16 @@ from pathlib import Path
 
 import typer
 
-from benchmarks.station_setup import FNR_GOALS, calibrated_copy, frame_size
-from benchmarks.station_speed import write_frames
+from benchmarks.station_setup import write_config
 from edge_app.app import App
 from edge_app.config import read_config
-from edge_app.model.bundle import Bundle
-from edge_app.model.profiles import read_profiles
+from edge_app.inspector import Inspector
 from edge_app.outputs.drift.monitor import DriftMonitor
 from edge_app.outputs.drift.store import load_reference
-from tests.edge_app.station.rig import write_config
 
 
-def run(folder: Path, bundle: Path, watched: bool, seconds: float) -> list[float]:
+def run(config: Path, seconds: float) -> list[float]:
     """Each second: frames decided, frames looked at, and the seconds of the monitor's thread."""
-    source = {"address": "frames", "loop": True}
-    config = write_config(folder, source, bundle, drift={"enabled": watched})
     with App(read_config(config)) as app:
         station = app.station
         monitors = [service for service in app.services if isinstance(service, DriftMonitor)]
@@ -40,7 +36,7 @@ def run(folder: Path, bundle: Path, watched: bool, seconds: float) -> list[float
                 sum(time.clock_gettime(time.pthread_getcpuclockid(ident)) for ident in threads),
             ]
 
-        time.sleep(0.5)
+        time.sleep(0.8)
         before = totals()
         time.sleep(seconds)
         rates = [(now - then) / seconds for now, then in zip(totals(), before, strict=True)]
@@ -49,19 +45,18 @@ def run(folder: Path, bundle: Path, watched: bool, seconds: float) -> list[float
     return rates
 
 
-def main(bundle: Path, rounds: int = 6, seconds: float = 2) -> None:
+def main(bundle: Path, frames: Path, rounds: int = 5, seconds: float = 2) -> None:
+    with Inspector.open(bundle) as inspector:
+        load_reference(inspector.bundle, inspector.profile())  # into the cache
+    source = {"address": str(frames.resolve()), "loop": True}
+    others = {"web": {"enabled": False}, "sampling": {"share": 0}}
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        copy = Bundle.open(calibrated_copy(bundle, folder / "bundle", FNR_GOALS[-1:]))
-        write_frames(folder / "frames", frame_size(bundle), 0.02)
-        for cache in ("first", "cached"):
-            began = time.perf_counter()
-            load_reference(copy, read_profiles(copy).profiles[0])
-            print(f"Reference of 100 frames, {cache}: {time.perf_counter() - began:.3f} s")
-        pairs = [
-            [run(folder, copy.path, watched, seconds) for watched in (False, True)]
-            for _ in range(rounds)
-        ]
+
+        def rates(watched: bool) -> list[float]:
+            drift = {"enabled": watched}
+            return run(write_config(Path(name), bundle, source, drift=drift, **others), seconds)
+
+        pairs = [(rates(False), rates(True)) for _ in range(rounds)]
     fps, looked, busy = (statistics.median(on[index] for _, on in pairs) for index in range(3))
     ratios = sorted(round(on[0] / off[0], 3) for off, on in pairs)
     print(f"{fps:.0f} frames a second, {looked:.0f} of them looked at, in {busy:.1%} of one core")

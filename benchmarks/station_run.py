@@ -52,6 +52,13 @@ class Report:
     delays_ms: tuple[float, float]  # capture to verdict in the last spell: p50, p99
     peak_mb: int  # the sum of each process's peak
 
+    def __str__(self) -> str:
+        return (
+            f"{self.outcomes} outcomes, {self.stopped:.0%} stopped, "
+            f"not inspected: {self.not_inspected or 0}; pictures lost: {self.pictures_lost}, "
+            f"still waiting: {self.pictures_waiting}; peak {self.peak_mb} MB"
+        )
+
 
 class Plc:
     def __init__(self, port: int) -> None:
@@ -85,27 +92,27 @@ class LoadedStation:
 
     def __init__(self, process: psutil.Popen, plc: Plc, data: Path) -> None:
         self.process = process
+        self.outcomes = 0
         self._plc = plc
         self._history = History(data)
         self._data = data
         self._spell = 0.0, 0.0  # by the wall clock
-        self._outcomes = 0
 
     def rate(self, seconds: float) -> float:
         """Outcomes a second over a spell of at least that length, between two changes of count."""
         self._signal("resume")
         self._count_after(_SETTLE_SECONDS)
-        first, began = self._outcomes, time.time()
+        first, began = self.outcomes, time.time()
         self._count_after(seconds)
         self._spell = began, time.time()
         self._signal("suspend")
-        return (self._outcomes - first) / (self._spell[1] - began)
+        return (self.outcomes - first) / (self._spell[1] - began)
 
     def _count_after(self, seconds: float) -> None:
         until = time.monotonic() + seconds
         while True:
-            before, self._outcomes = self._outcomes, self._plc.cycle()
-            if time.monotonic() >= until and self._outcomes != before:
+            before, self.outcomes = self.outcomes, self._plc.cycle()
+            if time.monotonic() >= until and self.outcomes != before:
                 return
             time.sleep(_CYCLE_SECONDS)
 
@@ -150,7 +157,8 @@ def loaded_station(
     """
     with Inspector.open(bundle) as inspector:
         chosen = inspector.profile(profile)
-        load_reference(inspector.bundle, chosen)  # or the station would work it out meanwhile
+        if chosen.units:
+            load_reference(inspector.bundle, chosen)  # or the station would work it out meanwhile
     camera = {
         "source": {"address": str(frames.resolve()), "loop": True, **source},
         "bundle": str(bundle.resolve()),
@@ -181,6 +189,10 @@ def loaded_station(
             finally:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
+
+
+def spread(ratios: np.ndarray) -> str:
+    return f"{np.median(ratios):.0%} ({ratios.min():.0%} to {ratios.max():.0%})"
 
 
 def _peak_bytes(process: psutil.Process) -> int:

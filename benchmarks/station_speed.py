@@ -1,127 +1,125 @@
-"""The whole station against its bare backend, and its delay from capture to verdict.
+"""The whole station against the Python API, and how it grows with cameras and frames.
 
-    python -m benchmarks.station_speed BUNDLE
+    python -m benchmarks.station_speed DATA/fabric BUNDLE [DATA/wood BUNDLE ...] [--only streams]
 
-The station is a real `lineguard run` with its defaults (records, evidence, screen, drift monitor
-and sampling), on the same cores as its capture process. Frames are simulated, and are read from
-uncompressed files, as a machine-vision camera gives raw pixels. The bare backend runs ready tiles.
+Each bundle is calibrated on this machine, for the labelled set before it. `streams` runs for each
+pair, and the other parts for the first. The station is that of `benchmarks.station_run`. The API is
+a plain loop of `Inspector.inspect` over the same frames in memory, and the two take turns.
 """
 
-import json
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from enum import Enum
+from itertools import cycle
 from pathlib import Path
-from typing import Any
 
-import cv2
 import numpy as np
-import psutil
 import typer
 
-from benchmarks.station_setup import calibrated_copy, frame_size, write_config
+from benchmarks.station_run import loaded_station, spread
+from benchmarks.station_scale import cameras, sizes
+from benchmarks.station_setup import write_config
+from benchmarks.streams import LINE, WORST_CASE, line_stream, write_frames
+from edge_app.app import App
+from edge_app.config import read_config
+from edge_app.inspection.verdicts import Result
 from edge_app.inspector import Inspector
-from edge_app.model.profiles import Goal, Risk
-from edge_app.outputs.drift.store import load_reference
-from edge_app.outputs.records.history import History
-from edge_app.sources.simulator import SimulatedStrip
+from edge_app.model.bundle import Bundle
 
-_GOAL = Goal(risk=Risk.FALSE_REJECT, alpha=0.02)  # so that any model passes most sound frames
-_PICTURES = 100
-_WARM_UP = 1.0  # seconds, left out of each run
+_FRAMES = 100  # in a stream, which is gone round
+_PARTS = 60
+_LOAD = 0.8  # of the station's highest rate, for its delay
 
 
-def write_frames(folder: Path, size: tuple[int, int], defective: float) -> list[np.ndarray]:
-    folder.mkdir()
-    chosen = np.diff(np.floor(np.arange(_PICTURES + 1) * defective + 1e-9))
-    frames = [
-        SimulatedStrip(frame_size=size, defect_rate=rate).frame(index)[0]
-        for index, rate in enumerate(chosen)
-    ]
-    for index, pixels in enumerate(frames):
-        cv2.imwrite(str(folder / f"{index}.pgm"), pixels)
-    return frames
+class Part(str, Enum):
+    STREAMS = "streams"
+    DELAY = "delay"
+    CAMERAS = "cameras"
+    SIZES = "sizes"
 
 
-def bare_rate(inspector: Inspector, frames: list[np.ndarray], seconds: float) -> float:
-    tiles = [inspector.prepare(pixels)[1] for pixels in frames]
-    inspector.infer(tiles[0])
+def api_rate(results: Iterator[Result], seconds: float) -> float:
+    next(results)
     count, began = 0, time.perf_counter()
     while (spent := time.perf_counter() - began) < seconds:
-        inspector.infer(tiles[count % len(tiles)])
+        next(results)
         count += 1
     return count / spent
 
 
-def run_station(bundle: Path, folder: Path, source: dict[str, Any]) -> dict[str, float]:
-    """All figures come from the station's own records."""
-    history, peak = History(folder / "data"), 0
-    before = history.accounted()
-    config = write_config(folder, bundle, source, allowed_profiles=[_GOAL.name])
-    command = [sys.executable, "-m", "edge_app", "run", config]
-    began = time.time()
-    with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        while process.poll() is None:
-            try:
-                tree = [process, *process.children()]
-                peak = max(peak, sum(member.memory_info().rss for member in tree))
-                process.wait(0.5)
-            except (psutil.TimeoutExpired, psutil.NoSuchProcess):
-                continue
-        if process.returncode:
-            sys.exit(process.stderr.read())
-    rows = [row for row in history.results() if row["sequence"] > before]
-    start = rows[0]["decided_at"]
-    rows = [row for row in rows if row["decided_at"] > start + _WARM_UP]
-    delays = [1000 * (row["decided_at"] - row["captured_at"]) for row in rows]
-    return {
-        "fps": (len(rows) - 1) / (rows[-1]["decided_at"] - rows[0]["decided_at"]),
-        "p50_ms": float(np.percentile(delays, 50)),
-        "p99_ms": float(np.percentile(delays, 99)),
-        "rejected": statistics.mean(row["verdict"] == "REJECT" for row in rows),
-        "not_inspected": sum(row["verdict"] == "NOT_INSPECTED" for row in rows),
-        "start_seconds": start - began,
-        "peak_mb": peak / 1e6,
-    }
+def against_api(bundle: Path, frames: list[np.ndarray], folder: Path, rounds: int) -> str:
+    with Inspector.open(bundle) as inspector, loaded_station(bundle, folder) as station:
+        profile = inspector.profile()
+        plain = (inspector.inspect(pixels, profile) for pixels in cycle(frames))
+        overlapped = inspector.inspect_all(cycle(frames), profile)
+        loop, whole, best = np.transpose(
+            [
+                (api_rate(plain, 1.2), station.rate(1.8), api_rate(overlapped, 0.8))
+                for _ in range(rounds)
+            ]
+        )
+    return (
+        f"run {np.median(whole):.1f} frames/s; of the loop's {np.median(loop):.1f}: "
+        f"{spread(whole / loop)}; of inspect_all's {np.median(best):.1f}: {spread(whole / best)}\n"
+        f"    {station.report}"
+    )
 
 
-def main(bundle: Path, defective: float = 0.02, rounds: int = 4, seconds: float = 3) -> None:
-    """Bare and whole take turns, and each round's ratio is against the bare runs on both sides."""
-    with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
-        folder = Path(name)
-        bundle = calibrated_copy(bundle, folder / "bundle", [_GOAL])
-        inspector = stack.enter_context(Inspector.open(bundle))
-        load_reference(inspector.bundle, inspector.profile(_GOAL.name))  # warms the drift cache
-        frames = write_frames(folder / "frames", frame_size(bundle), defective)
-        source = {"address": "frames", "loop": True}
-        bare, whole = [bare_rate(inspector, frames, seconds)], []
-        for _ in range(rounds):
-            count = round(bare[0] * (seconds + _WARM_UP))
-            whole.append(run_station(bundle, folder, {**source, "frames": count}))
-            bare.append(bare_rate(inspector, frames, seconds))
-        ratios = [run["fps"] / statistics.mean(bare[i : i + 2]) for i, run in enumerate(whole)]
-        middle = {key: statistics.median(run[key] for run in whole) for key in whole[0]}
-        pace = 0.8 * middle["fps"]
-        paced = {**source, "frame_rate": pace, "frames": round(pace * (3 * seconds + _WARM_UP))}
-        loaded = run_station(bundle, folder, paced)
-    report = {
-        "runtime": str(inspector.runtime),
-        "frame_size": frames[0].shape[::-1],
-        "bare_fps": round(statistics.median(bare), 1),
-        "station_fps": round(middle["fps"], 1),
-        "share_of_bare": round(statistics.median(ratios), 3),
-        "share_by_round": [round(ratio, 3) for ratio in ratios],
-        "rejected": round(middle["rejected"], 3),
-        "start_to_first_verdict_seconds": round(middle["start_seconds"], 2),
-        "peak_mb": round(max(run["peak_mb"] for run in [*whole, loaded])),
-        "at_80_percent_load": {
-            key: round(loaded[key], 1) for key in ("fps", "p50_ms", "p99_ms", "not_inspected")
-        },
-    }
-    print(json.dumps(report, indent=2))
+def strip_delay(bundle: Path, folder: Path) -> str:
+    with loaded_station(bundle, folder) as station:
+        pace = _LOAD * station.rate(2)
+    with loaded_station(bundle, folder, frame_rate=pace) as station:
+        station.rate(6)
+    p50, p99 = station.report.delays_ms
+    return (
+        f"capture to verdict at {pace:.0f} frames/s: p50 {p50}, p99 {p99} ms\n    {station.report}"
+    )
+
+
+def part_delay(bundle: Path, frames: list[np.ndarray], folder: Path) -> str:
+    """One part at a time, each after a rest. This station is in this process, and has no PLC."""
+    seconds = []
+    with tempfile.TemporaryDirectory() as name, Inspector.open(bundle) as inspector:
+        profile = inspector.profile()
+        source = {"address": str(folder), "loop": True}
+        config = write_config(Path(name), bundle, source, mode="parts", profile=profile.name)
+        with App(read_config(config)) as app:
+            time.sleep(2)  # for the screen's server to load
+            for number, pixels in enumerate(frames[:_PARTS]):
+                for inspect in (
+                    lambda number=number: app.station.inspect_part(str(number), "bench").result(),
+                    lambda pixels=pixels: inspector.inspect(pixels, profile),
+                ):
+                    time.sleep(0.02)
+                    began = time.perf_counter()
+                    inspect()
+                    seconds.append(time.perf_counter() - began)
+    part, call = (1000 * statistics.median(seconds[first::2]) for first in (0, 1))
+    return f"trigger to outcome {part:.1f} ms, {part / call:.2f} of inspect's {call:.1f} ms"
+
+
+def main(pairs: list[Path], only: list[Part] | None = None, rounds: int = 3) -> None:
+    parts = only or list(Part)
+    for index, (labelled, bundle) in enumerate(zip(pairs[::2], pairs[1::2], strict=True)):
+        size = Bundle.open(bundle).model.preprocessing.frame_size
+        for share in (LINE, WORST_CASE) if Part.STREAMS in parts else (LINE,) * (not index):
+            frames = list(line_stream(labelled, _FRAMES, share, size))
+            title = f"{labelled.name}, {share:.0%} defective:"
+            with tempfile.TemporaryDirectory() as name:
+                folder = write_frames(frames, Path(name, "frames"))
+                if Part.STREAMS in parts:
+                    print(title, against_api(bundle, frames, folder, rounds), flush=True)
+                if Part.DELAY in parts and not index and share == LINE:
+                    print(title, strip_delay(bundle, folder), flush=True)
+                    print(title, part_delay(bundle, frames, folder), flush=True)
+                if Part.CAMERAS in parts and not index and share == LINE:
+                    for line in cameras(bundle, folder, rounds):
+                        print(title, line, flush=True)
+    if Part.SIZES in parts:
+        for line in sizes(pairs[1], pairs[0]):
+            print(f"{pairs[0].name}, all defective:", line, flush=True)
 
 
 if __name__ == "__main__":
