@@ -146,7 +146,10 @@ class Inspector:
         scores = self._scores(launch)
         if isinstance(scores, NotInspected):
             return Result.not_inspected(frame, profile, scores)
-        result = Result.of(frame, scores, profile, self.bundle.model.classes)
+        try:
+            result = Result.of(frame, scores, profile, self.bundle.model.classes)
+        except NotInspected as error:  # a GPU may fail as a map is fetched
+            return Result.not_inspected(frame, profile, error)
         if result.verdict is Verdict.PASS and familiarity:
             assert isinstance(launch, _Launch)
             scene = launch.scene

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from edge_app.backends import Backend, Outputs, Runtime
+from edge_app.backends import Runtime
+from edge_app.backends.gpu import GpuBackend, Lane, count_bytes
 from edge_app.backends.nvidia import LOADING, NO_DRIVER, driver_installed, gpu_name
 from edge_app.model.bundle import Graph, GraphName
 from edge_app.system.cache import cache_folder
@@ -21,6 +22,7 @@ from edge_app.system.documents import write_atomically
 from edge_app.system.errors import LineguardError
 
 _OLDEST = (10, 3)
+_MOST_TILES = 128  # in one launch
 _log = logging.getLogger(__name__)
 
 
@@ -62,8 +64,11 @@ def logger(trt: Any) -> Any:
     return trt.Logger(trt.Logger.ERROR)
 
 
-class TensorRT(Backend):
-    """Each tile is one CUDA graph launch: copy in, run the engine, copy out."""
+class TensorRT(GpuBackend):
+    """A frame is one CUDA graph launch, which runs the engine on each tile in turn.
+
+    The engine takes one tile, so no score depends on how many there are.
+    """
 
     name = "tensorrt"
     rank = 10
@@ -126,18 +131,19 @@ class TensorRT(Backend):
         from cuda.bindings import driver
 
         self._pycuda, self._driver = pycuda, driver
-        self._pinned: dict[str, np.ndarray] = {}
-        self._buffers: dict[str, Any] = {}
+        self._bound: dict[str, Any] = {}  # the engine's own input and outputs
+        self._staged: dict[str, Any] = {}  # the same, with a row for each tile of a launch
+        self._replays: dict[int, Any] = {}  # by rising count of tiles
         self._runtime: Any = None
         self._engine: Any = None
         self._execution: Any = None
         self._stream: Any = None
-        self._replay: Any = None
         self._context = pycuda.Device(0).retain_primary_context()
         try:
             with LOADING, self._current():
-                self._load(plan, path)
-                self._replay = self._capture()
+                batch = min(graph.tiles, _MOST_TILES)
+                self._load(plan, path, batch)
+                self._capture_all(batch)
         except (pycuda.Error, RuntimeError) as error:
             self.close()
             raise LineguardError(
@@ -148,29 +154,16 @@ class TensorRT(Backend):
             self.close()
             raise
 
-    def run(self, tiles: Sequence[np.ndarray]) -> list[Outputs]:
-        results = []
-        with self._current():
-            for tile in tiles:
-                self._pinned["frame"][...] = tile
-                if self._replay is None:
-                    self._enqueue()
-                else:
-                    _checked(self._driver.cuGraphLaunch(self._replay, self._stream.handle))
-                self._stream.synchronize()
-                results.append({name: self._pinned[name].copy() for name in self._outputs})
-        return results
-
     def close(self) -> None:
         if self._context is None:
             return
         with LOADING, self._current():
-            if self._replay is not None:
-                self._driver.cuGraphExecDestroy(self._replay)
+            super().close()
+            for replay in self._replays.values():
+                self._driver.cuGraphExecDestroy(replay)
             # In this order: each object uses those after it.
-            self._replay = self._execution = self._engine = self._runtime = self._stream = None
-            self._buffers.clear()
-            self._pinned.clear()
+            self._execution = self._engine = self._runtime = self._stream = None
+            self._replays, self._bound, self._staged = {}, {}, {}
         self._context = None
 
     @contextmanager
@@ -182,7 +175,7 @@ class TensorRT(Backend):
         finally:
             self._context.pop()
 
-    def _load(self, plan: bytes, path: Path) -> None:
+    def _load(self, plan: bytes, path: Path, batch: int) -> None:
         import tensorrt as trt
 
         self._runtime = trt.Runtime(logger(trt))
@@ -193,32 +186,87 @@ class TensorRT(Backend):
         if self._execution is None:
             raise RuntimeError("it got no execution context")
         self._stream = self._pycuda.Stream(int(self._driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
-        for name in map(self._engine.get_tensor_name, range(self._engine.num_io_tensors)):
-            self._pinned[name] = self._pycuda.pagelocked_zeros(
+        tensors = {
+            name: (
                 tuple(self._engine.get_tensor_shape(name)),
-                trt.nptype(self._engine.get_tensor_dtype(name)),
+                np.dtype(trt.nptype(self._engine.get_tensor_dtype(name))),
             )
-            self._buffers[name] = self._pycuda.mem_alloc(self._pinned[name].nbytes)
-            if not self._execution.set_tensor_address(name, int(self._buffers[name])):
+            for name in map(self._engine.get_tensor_name, range(self._engine.num_io_tensors))
+        }
+        self._sizes = {name: count_bytes(*tensor) for name, tensor in tensors.items()}
+        for name, size in self._sizes.items():
+            self._bound[name] = self._pycuda.mem_alloc(size)
+            self._staged[name] = self._pycuda.mem_alloc(batch * size)
+            if not self._execution.set_tensor_address(name, int(self._bound[name])):
                 raise RuntimeError(f"it refused the buffer for '{name}'")
-        self._outputs = [name for name in self._pinned if name != "frame"]
+        self._allocate(batch, tensors)
 
-    def _enqueue(self) -> None:
-        self._pycuda.memcpy_htod_async(self._buffers["frame"], self._pinned["frame"], self._stream)
-        if not self._execution.execute_async_v3(self._stream.handle):
-            raise RuntimeError("the engine failed to run")
-        for name in self._outputs:
-            self._pycuda.memcpy_dtoh_async(self._pinned[name], self._buffers[name], self._stream)
+    def _pinned(self, shape: tuple[int, ...], kind: np.dtype) -> np.ndarray:
+        return self._pycuda.pagelocked_zeros(shape, kind)
 
-    def _capture(self) -> Any:
-        """Record `_enqueue` as a CUDA graph. pycuda cannot, so cuda-bindings gets its stream."""
-        self._enqueue()  # TensorRT finishes its set-up on the first run, which cannot be captured
+    def _on_device(self, shape: tuple[int, ...], kind: np.dtype) -> Any:
+        return self._pycuda.mem_alloc(count_bytes(shape, kind))
+
+    def _event(self) -> Any:
+        return self._pycuda.Event(self._pycuda.event_flags.DISABLE_TIMING)
+
+    def _enqueue(self, lane: Lane, count: int, shelf: Mapping[str, Any]) -> None:
+        pycuda, stream, staged = self._pycuda, self._stream, self._staged
+        with self._current():
+            pycuda.memcpy_htod_async(staged["frame"], lane.tiles[:count], stream)
+            if enough := [replay for most, replay in self._replays.items() if most >= count]:
+                _checked(self._driver.cuGraphLaunch(enough[0], stream.handle))
+            else:
+                self._execute(count)
+            for name, kept in shelf.items():
+                pycuda.memcpy_dtod_async(kept, staged[name], count * self._sizes[name], stream)
+            for name, pinned in lane.outputs.items():
+                pycuda.memcpy_dtoh_async(pinned[:count], staged[name], stream)
+            lane.event.record(stream)
+
+    def _wait(self, lane: Lane) -> None:
+        with self._current():
+            lane.event.synchronize()
+
+    def _fetch(self, shelf: Mapping[str, Any], name: str, row: int) -> np.ndarray:
+        values = np.empty(*self._outputs[name])
+        with self._current():
+            self._pycuda.memcpy_dtoh(values, int(shelf[name]) + row * values.nbytes)
+        return values
+
+    def _execute(self, count: int) -> None:
+        """Queue the engine on the first `count` staged tiles."""
+        copy, stream, sizes = self._pycuda.memcpy_dtod_async, self._stream, self._sizes
+        for row in range(count):
+            staged = {name: int(self._staged[name]) + row * size for name, size in sizes.items()}
+            copy(self._bound["frame"], staged["frame"], sizes["frame"], stream)
+            if not self._execution.execute_async_v3(stream.handle):
+                raise RuntimeError("the engine failed to run")
+            for name in self._outputs:
+                copy(staged[name], self._bound[name], sizes[name], stream)
+
+    def _capture_all(self, batch: int) -> None:
+        """For a whole frame, and for fewer tiles, as a two-stage bundle's crowded ones are."""
+        # TensorRT finishes its set-up on the first run, which cannot be captured.
+        self._pycuda.memcpy_htod_async(self._staged["frame"], self._lanes[0].tiles, self._stream)
+        self._execute(1)
         self._stream.synchronize()
+        for count in sorted({batch, *(1 << power for power in range(batch.bit_length()))}):
+            replay = self._capture(count)
+            if replay is None:
+                _log.warning(
+                    "This engine cannot be replayed as a CUDA graph: same scores, but slower."
+                )
+                return
+            self._replays[count] = replay
+
+    def _capture(self, count: int) -> Any:
+        """Record `_execute` as a CUDA graph. pycuda cannot, so cuda-bindings gets its stream."""
         driver, stream = self._driver, self._stream.handle
         mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
         _checked(driver.cuStreamBeginCapture(stream, mode))
         try:
-            self._enqueue()
+            self._execute(count)
             recorded = True
         except (self._pycuda.Error, RuntimeError):
             recorded = False
@@ -229,7 +277,6 @@ class TensorRT(Backend):
         finally:
             if not status:
                 driver.cuGraphDestroy(graph)
-        _log.warning("This engine cannot be replayed as a CUDA graph: same scores, but slower.")
         return None
 
 

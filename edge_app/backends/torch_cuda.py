@@ -9,18 +9,22 @@ from weakref import WeakSet
 
 import numpy as np
 
-from edge_app.backends import Backend, Outputs, Runtime
+from edge_app.backends import Runtime
+from edge_app.backends.gpu import GpuBackend, Lane
 from edge_app.backends.nvidia import LOADING, NO_DRIVER, driver_installed, gpu_name
 from edge_app.model.bundle import Graph, GraphName
 from edge_app.system.errors import LineguardError
 
-_BATCH_PIXELS = 1 << 21  # enough to fill a large GPU; more would only take memory
+# Enough to fill a large GPU; more would only take memory. Stored thresholds rest on the batches
+# that it gives, so another value needs another `version` in `runtime`.
+_BATCH_PIXELS = 1 << 21
+_DEVICE = "cuda:0"
 _POOLED_STREAMS = 32  # torch deals these out in turn, whether or not they are in use
 _open: "WeakSet[TorchCuda]" = WeakSet()
 
 
-class TorchCuda(Backend):
-    """A batch of tiles is one CUDA graph launch: copy in, run the ONNX graph, copy out."""
+class TorchCuda(GpuBackend):
+    """A batch of tiles is one CUDA graph launch of the ONNX graph."""
 
     name = "torch"
     rank = 20
@@ -61,7 +65,7 @@ class TorchCuda(Backend):
 
         try:
             with LOADING:
-                self._graph = TorchGraph(graph.content, "cuda:0")
+                self._graph = TorchGraph(graph.content, _DEVICE)
                 self._stream = _free_stream()
                 self._capture(_batch_size(graph.tiles, self._graph.input_shape))
                 _open.add(self)
@@ -71,53 +75,63 @@ class TorchCuda(Backend):
                 "some GPU memory, or export the bundle with smaller tiles."
             ) from error
 
-    def run(self, tiles: Sequence[np.ndarray]) -> list[Outputs]:
-        import torch
-
-        results = []
-        for start in range(0, len(tiles), len(self._tiles)):
-            batch = tiles[start : start + len(self._tiles)]
-            np.stack(batch, out=self._tiles[: len(batch)])
-            with torch.cuda.stream(self._stream):
-                self._replay.replay()
-            self._stream.synchronize()
-            results += [
-                {name: values[index].copy() for name, values in self._outputs.items()}
-                for index in range(len(batch))
-            ]
-        return results
-
     def close(self) -> None:
         import torch
 
         with LOADING:
+            super().close()
             _open.discard(self)
-            vars(self).clear()  # the weights, the capture and the pinned buffers
+            vars(self).clear()  # the weights, the capture and the buffers
             torch.cuda.empty_cache()
 
     def _capture(self, batch_size: int) -> None:
         import torch
 
         network = torch.vmap(self._graph)
-        shape = batch_size, *self._graph.input_shape
-        tiles = torch.zeros(shape, dtype=torch.uint8, pin_memory=True)
         self._replay = torch.cuda.CUDAGraph()
         self._stream.wait_stream(torch.cuda.current_stream())  # for the weights
         with torch.cuda.stream(self._stream):
+            self._tiles = self._on_device((batch_size, *self._graph.input_shape), np.dtype("uint8"))
             # cuDNN and cuBLAS set themselves up on a stream's first run, which is not captured.
-            outputs = {
-                name: torch.empty(values.shape, dtype=values.dtype, pin_memory=True)
-                for name, values in network(tiles.cuda()).items()
-            }
+            tensors = {"frame": self._tiles, **network(self._tiles)}
+            rows = {name: values[0].cpu().numpy() for name, values in tensors.items()}
+            self._allocate(batch_size, {name: (row.shape, row.dtype) for name, row in rows.items()})
             self._stream.synchronize()
             self._replay.capture_begin(capture_error_mode="thread_local")
             try:
-                for name, values in network(tiles.cuda(non_blocking=True)).items():
-                    outputs[name].copy_(values, non_blocking=True)
+                self._results = network(self._tiles)  # which each replay writes over
             finally:
                 self._replay.capture_end()
-        self._tiles = tiles.numpy()
-        self._outputs = {name: values.numpy() for name, values in outputs.items()}
+
+    def _pinned(self, shape: tuple[int, ...], kind: np.dtype) -> np.ndarray:
+        import torch
+
+        return torch.zeros(shape, dtype=getattr(torch, kind.name), pin_memory=True).numpy()
+
+    def _on_device(self, shape: tuple[int, ...], kind: np.dtype) -> Any:
+        import torch
+
+        return torch.zeros(shape, dtype=getattr(torch, kind.name), device=_DEVICE)
+
+    def _event(self) -> Any:
+        import torch
+
+        return torch.cuda.Event()
+
+    def _enqueue(self, lane: Lane, count: int, shelf: Mapping[str, Any]) -> None:
+        import torch
+
+        with torch.cuda.stream(self._stream):
+            self._tiles[:count].copy_(torch.from_numpy(lane.tiles[:count]), non_blocking=True)
+            self._replay.replay()
+            for name, kept in shelf.items():
+                kept.copy_(self._results[name], non_blocking=True)
+            for name, pinned in lane.outputs.items():
+                torch.from_numpy(pinned).copy_(self._results[name], non_blocking=True)
+            lane.event.record(self._stream)
+
+    def _fetch(self, shelf: Mapping[str, Any], name: str, row: int) -> np.ndarray:
+        return shelf[name][row].to("cpu", copy=True).numpy()
 
 
 def _batch_size(tiles: int, tile_shape: Sequence[int]) -> int:
