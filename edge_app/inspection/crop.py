@@ -3,8 +3,8 @@
 An enlarged pixel lies between its sources. So it stays below the threshold unless one of them, in
 the tiles' own small maps, reaches it. Only the rows and columns of such pixels are enlarged.
 
-They must be those of `Layout.stitch` to the last bit. So whole rows are enlarged across and then
-whole columns down, and each pixel keeps its weights.
+They must be those of `Layout.stitch` to the last bit. So rows are enlarged across and then
+columns down, each over a length that leaves every pixel its weights.
 """
 
 import math
@@ -20,7 +20,7 @@ from edge_app.model.preprocessing import resize
 from edge_app.system.lazy import lazy
 
 _BAND = 256  # rows. About this often, a gap between defects begins a band with columns of its own.
-_MOST_SHARE = 0.3  # of the frame. Beyond it, the whole map is made sooner.
+_MOST_SHARE = 0.5  # of the frame. Beyond it, the whole map is made sooner.
 _SLACK = 0.01  # pixels, by which float32 may misplace a pixel among its sources
 
 
@@ -104,7 +104,7 @@ class _Tiles:
     """Rows and columns are rising indices in the region, unless they are called scaled or cells."""
 
     def __init__(self, scores: ScoreMap, least: float) -> None:
-        self._scores, self._layout, self._least = scores, scores.layout, np.float32(least)
+        self._scores, self._layout, self._least = scores, scores.layout, least
         self._hot = [index for index, peak in enumerate(scores.peaks) if peak >= self._least]
         self._size = self._layout.region.width, self._layout.region.height
         self._scaled = self._layout.scaled_size
@@ -173,6 +173,8 @@ class _Tiles:
 
     def _owned(self, index: int, axis: int, scaled: np.ndarray) -> tuple[slice, np.ndarray]:
         """Which of some scaled rows or columns a tile owns, and where they lie in it."""
+        if len(self._layout.tiles) == 1:
+            return slice(None), scaled
         tile = self._layout.tiles[index]
         owned = tile.owned[axis]
         which = slice(*scaled.searchsorted((owned.start, owned.stop)).tolist())
@@ -211,8 +213,8 @@ def _reached(marked: np.ndarray, length: int) -> np.ndarray:
     """Which places on an enlarged axis take from a marked one."""
     if length == len(marked):
         return marked
-    first, second, third = marked.take(_sources(len(marked), length))
-    return first | second | third
+    taken = marked.take(_sources(len(marked), length))
+    return taken[0] | taken[1] | taken[2]
 
 
 def _needed(places: np.ndarray, length: int, enlarged: int) -> np.ndarray:
@@ -233,17 +235,34 @@ def _enlarge_part(
     columns: np.ndarray,
 ) -> np.ndarray:
     """Some rows and columns of an image at `size`. `lines` are its rows `at`, of `height`."""
-    if lines.shape[1] != size[0]:
-        lines = enlarge(lines, (size[0], len(lines)))
-    lines = lines[:, _span(columns)]
+    start, stop, first, length = _extent(columns, lines.shape[1], size[0])
+    lines = lines[:, start:stop]
+    if length != stop - start:
+        lines = enlarge(lines, (length, len(lines)))
+    lines = lines[:, _span(columns, first)]
     if height == size[1]:
         return lines
-    tall = np.zeros((height, len(columns)), np.float32)
-    tall[_span(at)] = lines
-    return enlarge(tall, (len(columns), size[1]))[_span(rows)]
+    start, stop, first, length = _extent(rows, height, size[1])
+    if len(lines) < stop - start:
+        sparse, lines = lines, np.zeros((stop - start, len(columns)), np.float32)
+        lines[_span(at, start)] = sparse
+    return enlarge(lines, (len(columns), length))[_span(rows, first)]
 
 
-def _span(places: np.ndarray) -> slice | np.ndarray:
-    """Rising indices, as a slice if they have no gap."""
-    first, last = int(places[0]), int(places[-1])
-    return slice(first, last + 1) if last - first + 1 == len(places) else places
+def _extent(places: np.ndarray, length: int, enlarged: int) -> tuple[int, int, int, int]:
+    """The start and stop of what to enlarge for some places, and the result's start and length.
+
+    It is all of the axis, unless the weights repeat exactly.
+    """
+    factor, rest = divmod(enlarged, length)
+    if rest or factor.bit_count() > 1:
+        return 0, length, 0, enlarged
+    sources = _sources(length, enlarged)
+    start, stop = int(sources[0, places[0]]), int(sources[-1, places[-1]]) + 1
+    return start, stop, start * factor, (stop - start) * factor
+
+
+def _span(places: np.ndarray, origin: int = 0) -> slice | np.ndarray:
+    """Rising places as indices from an origin: a slice, if they have no gap."""
+    first, last = places.item(0) - origin, places.item(-1) - origin
+    return slice(first, last + 1) if last - first + 1 == len(places) else places - origin

@@ -4,6 +4,9 @@ An edge is the straight line through the outermost steps in brightness. So a cra
 hole lies inside it, where the model sees it. What lies outside must be unlike the strip.
 """
 
+import math
+from functools import lru_cache
+
 import cv2
 import numpy as np
 
@@ -30,10 +33,8 @@ def find_strip(image: np.ndarray, settings: Edges) -> Strip:
     height, width = image.shape[:2]
     if width < _LEAST_WIDTH + 2 * _BORDER or height < 4 * _BAND_ROWS:
         raise NotInspected(Reason.NO_EDGES, "the frame is too small to find edges in")
-    tops = np.linspace(0, height - _BAND_ROWS, min(_BANDS, height // _BAND_ROWS)).astype(int)
-    rows = green(image)[tops[:, None] + np.arange(_BAND_ROWS)]
-    bands = rows.sum(axis=1, dtype=np.uint16).astype(np.float32) / _BAND_ROWS
-    heights = tops + _BAND_ROWS / 2
+    rows, heights = _band_rows(height)
+    bands = np.add.reduce(green(image)[rows], dtype=np.uint16) * np.float32(1 / _BAND_ROWS)
 
     # From here each side is measured from its own border, so the right is the left, mirrored.
     views = {"left": bands, "right": bands[:, ::-1]}
@@ -45,7 +46,7 @@ def find_strip(image: np.ndarray, settings: Edges) -> Strip:
     depths, margins = np.zeros((2, height)), np.zeros((2, 1))
     for index, side in enumerate(("left", "right")):
         if side in lines:
-            depths[index] = np.polyval(lines[side], np.arange(height) + 0.5)
+            depths[index] = lines[side][0] * np.arange(0.5, height) + lines[side][1]
             margins[index] = settings.margin
     bounds, mirrors = _columns(depths + margins, width), _columns(depths + margins / 2, width)
     first, last = bounds[0].max(), bounds[1].min()
@@ -53,11 +54,18 @@ def find_strip(image: np.ndarray, settings: Edges) -> Strip:
         raise NotInspected(Reason.NO_EDGES, "there is no strip between the edges and their margins")
     bulk = _look(bands[:, first:last])
     backgrounds = tuple(
-        _background(views[side], np.polyval(line, heights), settings.margin, bulk, side)
+        _background(views[side], line[0] * heights + line[1], settings.margin, bulk, side)
         for side, line in lines.items()
     )
-    left, right = depths.mean(axis=1).tolist()
+    left, right = (depths.sum(axis=1) / height).tolist()
     return Strip((left, width - right), bounds, mirrors, backgrounds)
+
+
+@lru_cache(maxsize=256)
+def _band_rows(height: int) -> tuple[np.ndarray, np.ndarray]:
+    """The (row, band) that are read, and the height of each band's middle."""
+    tops = np.linspace(0, height - _BAND_ROWS, min(_BANDS, height // _BAND_ROWS)).astype(int)
+    return tops + np.arange(_BAND_ROWS)[:, None], tops + _BAND_ROWS / 2
 
 
 def _columns(depths: np.ndarray, width: int) -> np.ndarray:
@@ -84,7 +92,7 @@ def _outer_line(bands: np.ndarray, heights: np.ndarray, tolerance: int, side: st
     # Past a mark on the background, the edge is still there. Where it is not, the strip may reach
     # further out, and the line may be the inner side of a stain.
     along = line[0] * heights + line[1]
-    columns = (along.astype(int) - _STEP).clip(0, steps.shape[1] - 1)
+    columns = _within(along.astype(int) - _STEP, steps.shape[1])
     strengths = highest[np.arange(len(steps)), columns]
     weak = strengths < _middle(strengths) / 2
     for band in np.flatnonzero(weak & (depths < along - 2 * tolerance)).tolist():
@@ -98,18 +106,29 @@ def _outer_line(bands: np.ndarray, heights: np.ndarray, tolerance: int, side: st
 def _fit(depths: np.ndarray, heights: np.ndarray, tolerance: int) -> np.ndarray | None:
     """The line that most bands' steps are near, if enough are. A band without one has NaN."""
     count = len(depths)
-    firsts = np.arange(2 * count) % count
-    seconds = (firsts + np.repeat([count // 4, count // 2], count)) % count
+    firsts, seconds = _pairs(count)
     slopes = (depths[seconds] - depths[firsts]) / (heights[seconds] - heights[firsts])
-    lines = depths[firsts, None] + slopes[:, None] * (heights - heights[firsts, None])
+    lines = depths[firsts][:, None] + slopes[:, None] * (heights - heights[firsts][:, None])
     misses = np.abs(lines - depths)
     near = misses[np.fmin(misses, tolerance).sum(axis=1).argmin()] <= tolerance
-    if np.count_nonzero(near) < _LEAST_AGREEING * count:
+    heights, depths = heights[near], depths[near]
+    if len(depths) < _LEAST_AGREEING * count:
         return None
-    centre, depth = heights[near].mean(), depths[near].mean()
-    offsets = heights[near] - centre
-    slope = offsets @ depths[near] / (offsets @ offsets)
+    centre, depth = heights.sum() / len(depths), depths.sum() / len(depths)
+    offsets = heights - centre
+    slope = offsets @ depths / (offsets @ offsets)
     return np.array([slope, depth - slope * centre])
+
+
+@lru_cache(maxsize=_BANDS)
+def _pairs(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The bands through which lines are tried: a quarter and a half of the frame apart."""
+    firsts = np.arange(2 * count) % count
+    return firsts, (firsts + np.repeat([count // 4, count // 2], count)) % count
+
+
+def _within(columns: np.ndarray, width: int) -> np.ndarray:
+    return np.minimum(np.maximum(columns, 0), width - 1)  # np.clip takes three times as long
 
 
 def _middle(values: np.ndarray) -> float:
@@ -117,28 +136,33 @@ def _middle(values: np.ndarray) -> float:
     return float(np.sort(values)[len(values) // 2])
 
 
-def _look(bands: np.ndarray) -> np.ndarray:
+def _look(bands: np.ndarray) -> tuple[float, float]:
     """The logarithms of the grey level and of the grain across, in units of what tells apart."""
-    places = np.arange(0, bands.shape[1] - 2, max(bands.shape[1] // _BESIDE, 1))
-    sample = bands[:, places]
-    grain = np.abs(bands[:, places + 2] - sample).mean(axis=0)
-    look = np.log([_middle(sample.mean(axis=0)) + 8, _middle(grain) + 0.5])
-    return look / np.log([_LEAST_LEVEL_RATIO, _LEAST_GRAIN_RATIO])
+    step = max(bands.shape[1] // _BESIDE, 1)
+    sample = bands[:, :-2:step]
+    level = _middle(sample.sum(axis=0)) / len(bands) + 8
+    grain = _middle(np.abs(bands[:, 2::step] - sample).sum(axis=0)) / len(bands) + 0.5
+    return math.log(level, _LEAST_LEVEL_RATIO), math.log(grain, _LEAST_GRAIN_RATIO)
 
 
 def _background(
-    bands: np.ndarray, depths: np.ndarray, margin: int, bulk: np.ndarray, side: str
+    bands: np.ndarray, depths: np.ndarray, margin: int, bulk: tuple[float, float], side: str
 ) -> float:
     """The grey level beyond an edge, which must be unlike the strip near it and as a whole."""
-    columns = depths.astype(int)[:, None] + np.arange(_BESIDE)
-    outside, inside = (
-        np.take_along_axis(bands, (columns + shift).clip(0, bands.shape[1] - 1), axis=1)
-        for shift in (-_BESIDE - _STEP, margin + _STEP)
-    )
+    columns = _within(depths.astype(int)[:, None] + _beside(margin), bands.shape[1])
+    beside = bands[np.arange(len(bands))[:, None], columns]
+    outside, inside = beside[:, :_BESIDE], beside[:, _BESIDE:]
     room = int(_middle(depths)) - _STEP
     if room < _BORDER - _STEP:
         raise NotInspected(Reason.NO_EDGES, f"the {side} edge is at the border of the view")
     outside = outside[:, -room:]
-    if np.abs(_look(outside) - [_look(inside), bulk]).max(axis=1).min() < 1:
+    level, grain = _look(outside)
+    if any(abs(level - it[0]) < 1 and abs(grain - it[1]) < 1 for it in (_look(inside), bulk)):
         raise NotInspected(Reason.NO_EDGES, f"what lies beyond the {side} edge looks like strip")
-    return float(outside.mean())
+    return float(outside.sum()) / outside.size
+
+
+@lru_cache(maxsize=16)
+def _beside(margin: int) -> np.ndarray:
+    """The columns that are compared, from an edge: those outside it, and then those inside."""
+    return np.r_[-_BESIDE - _STEP : -_STEP, margin + _STEP : margin + _STEP + _BESIDE]

@@ -73,7 +73,7 @@ _CURVATURE = np.kron(
 
 def appearance(image: np.ndarray) -> np.ndarray:
     """(quarter, trait) of an 8-bit image. They are logarithms, so a difference is a ratio."""
-    patches = patch_grid(image, _BLOCK * _BLOCKS).astype(np.float32, order="C")
+    patches = patch_grid(image, _BLOCK * _BLOCKS).copy().astype(np.float32)  # sooner in two steps
     patches = patches.reshape(GRID * _BLOCK * _BLOCKS, -1)
     blocks = cv2.resize(patches, (GRID * _BLOCKS,) * 2, interpolation=cv2.INTER_AREA)
     corners = patches[::_BLOCK, ::_BLOCK]

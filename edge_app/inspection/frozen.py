@@ -4,7 +4,7 @@ import math
 import struct
 from collections import OrderedDict, deque
 from functools import lru_cache
-from operator import countOf, eq
+from itertools import filterfalse, islice
 
 import numpy as np
 
@@ -17,6 +17,8 @@ MOVING_FRAMES = 300  # in a row: the line runs, whatever is said
 REMEMBERED_FRAMES = 1024
 _NEARLY_REMEMBERED_FRAMES = 16
 _RUN, _FEWEST_RUNS = 48, 12  # pixels in a run; runs, of 64, that must be the same
+_LEAST_SAME = 0.85  # and their share, of those that are not flat
+_TELLING_RUNS = int((1 - _LEAST_SAME) * GRID**2) + 1  # so of this many, one is the same
 _RECORDED_RATE = 25  # frames a second, where their clock means nothing
 # A part may have stood still for this many seconds, or for this many times as long as of late.
 _LEAST_REST, _REST_FACTOR = 0.7, 1.5
@@ -92,20 +94,31 @@ def _runs_of(height: int, width: int, size: int) -> struct.Struct:
     return struct.Struct("".join(f"{gap}x{length}s" for gap in gaps))
 
 
+def _flat(run: bytes) -> bool:
+    return run.startswith(run[6:])  # 6 bytes: whole pixels
+
+
+def _nearly_same(now: tuple[bytes, ...], then: tuple[bytes, ...]) -> bool:
+    same = [one == other for one, other in zip(now, then, strict=True) if not _flat(one)]
+    return sum(same) >= max(_FEWEST_RUNS, _LEAST_SAME * len(same))
+
+
 class _Sensor:
     """With no video codec, noise makes each part of each new picture differ from all before."""
 
     def __init__(self) -> None:
-        self._earlier: deque[list[object]] = deque(maxlen=_NEARLY_REMEMBERED_FRAMES)
+        self._earlier: deque[tuple[tuple[bytes, ...], set[bytes]]] = deque(
+            maxlen=_NEARLY_REMEMBERED_FRAMES
+        )
         self._near_repeats = self._new_frames = 0
 
     def near_repeat(self, runs: tuple[bytes, ...], patience: int) -> str | None:
         """A repeat with a clock or a counter drawn on it. A flat shade shows no noise."""
-        flat = object()  # equal to nothing in another frame
-        now = [flat if run.startswith(run[6:]) else run for run in runs]  # 6 bytes: whole pixels
-        most = max(_FEWEST_RUNS, 0.85 * (len(now) - now.count(flat)))
-        near = any(countOf(map(eq, now, then), True) >= most for then in self._earlier)
-        self._earlier.append(now)
+        telling = set(islice(filterfalse(_flat, runs), _TELLING_RUNS))
+        near = any(
+            _nearly_same(runs, then) for then, held in self._earlier if not telling.isdisjoint(held)
+        )
+        self._earlier.append((runs, set(runs)))
         self._near_repeats = self._near_repeats + 1 if near else 0
         return _NEARLY if self._near_repeats > patience else None
 

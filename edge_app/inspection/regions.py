@@ -23,7 +23,8 @@ class Regions:
         edged = np.zeros((height, width + 2), bool)  # so that no run reaches the next row
         edged[:, 1:-1] = cropped
         line = edged.ravel()
-        starts, stops = np.flatnonzero(line[1:] != line[:-1]).reshape(-1, 2).T
+        changes = (line[1:] != line[:-1]).nonzero()[0]
+        starts, stops = changes[::2], changes[1::2]
         rows, lefts = np.divmod(starts, width + 2)
         self._owners: np.ndarray = numbers[rows, lefts] - 1
         self._rows, self._lefts, self._lengths = rows + top, lefts + left, stops - starts
@@ -40,8 +41,8 @@ class Regions:
     @lazy
     def _by_region(self) -> tuple[np.ndarray, np.ndarray]:
         """The runs' indices sorted by region, and where each region's runs begin."""
-        order = np.argsort(self._owners, kind="stable")
-        return order, np.searchsorted(self._owners[order], np.arange(len(self)))
+        order = self._owners.argsort(kind="stable")
+        return order, self._owners[order].searchsorted(np.arange(len(self)))
 
     def _reduce(self, operation: np.ufunc, of_runs: np.ndarray) -> np.ndarray:
         order, firsts = self._by_region
@@ -52,7 +53,7 @@ class Regions:
         left, top = self._reduce(np.minimum, self._lefts), self._reduce(np.minimum, self._rows)
         right = self._reduce(np.maximum, self._lefts + self._lengths)
         bottom = self._reduce(np.maximum, self._rows) + 1
-        return np.stack([left, top, right - left, bottom - top], 1)
+        return np.array([left, top, right - left, bottom - top]).T
 
     def edges(self) -> np.ndarray:
         """Rows of whether a region touches the image's left, top, right and bottom edge."""
@@ -92,7 +93,7 @@ class Regions:
         peaks = self._reduce(np.maximum, of_runs)
         holds_peak = of_runs == peaks[self._owners]
         best = self._reduce(np.maximum, np.arange(len(of_runs)) * holds_peak)
-        return peaks, np.stack([self._lefts[best] + self._lengths[best] // 2, self._rows[best]], 1)
+        return peaks, np.array([self._lefts[best] + self._lengths[best] // 2, self._rows[best]]).T
 
 
 class ScoredRegions(Regions):
@@ -113,7 +114,9 @@ class ScoredRegions(Regions):
 
 def _bounds(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Where each run begins and where it ends, in turn."""
-    return np.stack([starts, starts + lengths], 1).ravel()
+    bounds = starts.repeat(2)
+    bounds[1::2] += lengths
+    return bounds
 
 
 def _fill(

@@ -45,8 +45,10 @@ class ScoreMap:
     def budget_full(self) -> bool:
         return any(tile["budget_full"][0] > 0 for tile in self.outputs if "budget_full" in tile)
 
-    def classes_at(self, pixels: np.ndarray) -> np.ndarray:
-        """The class (1, 2, ...) that the model gives each x, y of the frame, or 0 for none."""
+    def classes_at(self, pixels: np.ndarray, count: int) -> np.ndarray:
+        """Which of `count` classes (1, 2, ...) the model gives each x, y, or 0 for none."""
+        if count == 1 and "classes" in self.outputs[0]:
+            return np.ones(len(pixels), int)  # which needs no logits from a GPU
         owners, points = self.layout.locate(pixels + 0.5)
         labels = np.zeros(len(pixels), int)
         for index in set(owners.tolist()):

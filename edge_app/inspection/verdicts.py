@@ -158,9 +158,9 @@ def list_defects(
     regions: ScoredRegions, chosen: np.ndarray, scores: ScoreMap, classes: Sequence[str]
 ) -> tuple[Defect, ...]:
     """The largest of the chosen regions, largest first."""
-    listed = chosen[np.argsort(-regions.areas[chosen], kind="stable")[:MAX_DEFECTS]]
+    listed = chosen[(-regions.areas[chosen]).argsort(kind="stable")[:MAX_DEFECTS]]
     peaks, points = regions.highest
-    labels = scores.classes_at(points[listed])
+    labels = scores.classes_at(points[listed], len(classes))
     columns = regions.boxes()[listed], regions.areas[listed], peaks[listed], labels
     names = dict(enumerate(classes, 1))
     return tuple(

@@ -1,6 +1,7 @@
 """Enlarging scores, such that a part of a map comes out as it does in the whole, to the last bit.
 
 A map is enlarged across and then down, and no row or column depends on its place among the others.
+Where it grows by a power of 2, a part needs only the cells round it.
 """
 
 from functools import cache
@@ -36,4 +37,5 @@ def _one_call_agrees() -> bool:
         rows, columns = cv2.resize(scores[3:8], (width, 5)), cv2.resize(wide[:, 5:48], (43, height))
         if not (np.array_equal(rows, wide[3:8]) and np.array_equal(columns, whole[:, 5:48])):
             return False
-    return True
+    part = cv2.resize(cv2.resize(scores[3:9, 5:18], (26, 6)), (26, 12))
+    return np.array_equal(part[1:-1, 1:-1], cv2.resize(scores, (74, 46))[7:17, 11:35])

@@ -18,6 +18,7 @@ from edge_app.model.strip import Edges, Strip
 from edge_app.system.documents import Document
 from edge_app.system.errors import LineguardError, NotInspected, Reason
 from edge_app.system.images import MAX_PIXELS
+from edge_app.system.lazy import lazy
 
 Size = tuple[PositiveInt, PositiveInt]
 
@@ -68,7 +69,7 @@ class Tile:
     source: tuple[slice, slice]
     owned: tuple[slice, slice]
 
-    @property
+    @lazy
     def owned_in_tile(self) -> tuple[slice, slice]:
         rows, columns = (
             slice(own.start - source.start, own.stop - source.start)
@@ -119,13 +120,12 @@ class Layout:
 
     def stitch(self, maps: Sequence[np.ndarray]) -> np.ndarray:
         """Join the tiles' score maps into one at the frame's size, 0 where nothing is inspected."""
-        maps = [resize(scores, self.input_size) for scores in maps]
         if len(maps) == 1:
-            joined = maps[0][self.tiles[0].owned]
+            joined = resize(maps[0], self.input_size)[self.tiles[0].owned]
         else:
             joined = np.empty(self.scaled_size[::-1], np.float32)
             for tile, scores in zip(self.tiles, maps, strict=True):
-                joined[tile.owned] = scores[tile.owned_in_tile]
+                joined[tile.owned] = resize(scores, self.input_size)[tile.owned_in_tile]
         joined = resize(joined, (self.region.width, self.region.height))
         if self.strip:
             joined = self.strip.mask(joined)
@@ -139,10 +139,15 @@ class Layout:
         """The tile that owns each x, y of the region, and the same point in that tile's pixels."""
         region = self.region
         points = (points - (region.x, region.y)) * self.scaled_size / (region.width, region.height)
-        corners = np.array([[t.source[1].start, t.source[0].start] for t in self.tiles])
-        ends = np.array([[t.owned[1].stop, t.owned[0].stop] for t in self.tiles])
+        corners, ends = self._corners
         owners = (points[:, None] < ends).all(2).argmax(1)
         return owners, points - corners[owners]
+
+    @lazy
+    def _corners(self) -> tuple[np.ndarray, np.ndarray]:
+        """The x, y at which each tile begins, and at which what it owns ends."""
+        corners = np.array([[t.source[1].start, t.source[0].start] for t in self.tiles])
+        return corners, np.array([[t.owned[1].stop, t.owned[0].stop] for t in self.tiles])
 
 
 class Preprocessing(Document):

@@ -1,7 +1,7 @@
 """Where a strip lies in one frame, and what becomes of the background beside it."""
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Literal
 
 import cv2
@@ -62,9 +62,7 @@ class Strip:
 
 def _runs(bounds: np.ndarray) -> list[tuple[slice, int, int]]:
     """Rows that have the same left and right bound."""
-    changes = np.flatnonzero((bounds[:, 1:] != bounds[:, :-1]).any(axis=0)) + 1
-    lefts, rights = bounds.tolist()
-    return [
-        (slice(top, bottom), lefts[top], rights[top])
-        for top, bottom in pairwise([0, *changes.tolist(), len(lefts)])
-    ]
+    changed = bounds[:, 1:] != bounds[:, :-1]
+    tops = [0, *((changed[0] | changed[1]).nonzero()[0] + 1).tolist()]
+    rows = starmap(slice, pairwise([*tops, bounds.shape[1]]))
+    return list(zip(rows, *bounds.take(tops, axis=1).tolist(), strict=True))
