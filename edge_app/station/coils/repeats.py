@@ -51,6 +51,7 @@ class RepeatFinder:
         self._lanes: dict[int, deque[tuple[float, float]]] = defaultdict(
             lambda: deque(maxlen=_NEIGHBOURS)
         )
+        self._roll_pitches = 2 * _ROLL_TOLERANCE * sum(rolls.values())  # mm that fit some roll
         self._longest = max([_PITCHES_MM[1], *rolls.values()])
         self._recent: deque[float] = deque(maxlen=200)  # of all lanes
         self._marks = 0
@@ -79,17 +80,21 @@ class RepeatFinder:
     def _chains(
         self, behind: list[float], density: float
     ) -> Iterator[tuple[float, float, int, int]]:
-        """Each chain that ends at the new mark: its chance, its length, its turns and its marks."""
+        """Chains that end at the new mark: the chance of each, its length, turns and marks."""
+        fewest = self._fewest_between(density)
+        if fewest >= min(len(behind), _TURNS):
+            return
         tolerance, distances = self._tolerance, np.array(behind)
         pitches = distances[:, None, None] / _SPANS  # by first mark and turns, then by mark between
         steps = np.rint(distances / pitches)
         in_step = (abs(distances - steps * pitches) <= tolerance) & (steps > 0) & (steps < _SPANS)
-        possible = in_step.any(2) & (pitches[..., 0] >= max(_PITCHES_MM[0], 5 * tolerance))
+        long_enough = pitches[..., 0] >= max(_PITCHES_MM[0], 5 * tolerance)
+        possible = (in_step.sum(2) >= fewest) & long_enough
         for index, row in np.argwhere(possible).tolist():
             span, turns = behind[index], row + 2
             between = set(steps[index, row, in_step[index, row]].astype(int).tolist())
             if self._fits(pitch := span / turns):
-                searched = 2 * _ROLL_TOLERANCE * sum(self._rolls.values())
+                searched = self._roll_pitches
             elif len(between) > 1 and pitch <= _PITCHES_MM[1] and math.gcd(turns, *between) == 1:
                 searched = _PITCHES_MM[1]
             else:
@@ -100,6 +105,14 @@ class RepeatFinder:
             ways = math.comb(turns - 1, len(between)) * _TURNS
             chance = lane * searched * turns * ways * (2 * tolerance * lane) ** len(between)
             yield chance, span, turns, len(between) + 2
+
+    def _fewest_between(self, density: float) -> int:
+        """With fewer marks between its ends no chain is a repeat, which spares weighing most."""
+        searched = min(self._roll_pitches or math.inf, _PITCHES_MM[1])
+        least = density * searched * _TURNS * self._marks
+        each = 2 * self._tolerance * density
+        counts = range(1, _TURNS)
+        return next((n for n in counts if least * (n + 1) * each**n < _CHANCE), _TURNS)
 
     def _continues(self, along: float, across: float) -> bool:
         for repeat in self.found:

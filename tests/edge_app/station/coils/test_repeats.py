@@ -20,6 +20,22 @@ def test_a_broken_scratch_is_no_repeat():
     assert not finder.found
 
 
+@pytest.mark.parametrize("rolls", [ROLLS, {}])
+def test_the_chains_that_are_not_weighed_would_have_been_no_repeat(rolls):
+    random, found = np.random.default_rng(0), 0
+    for count in (0, 5, 20, 60, 200):
+        quick, thorough = RepeatFinder(rolls, 10, []), RepeatFinder(rolls, 10, [])
+        thorough._fewest_between = lambda density: 1
+        marks = random.uniform((0, 450), (40_000, 550), (count, 2)).tolist()
+        marks += [[1885 * turn, 500] for turn in range(20) if random.random() < 0.8]
+        for mark in sorted(marks):
+            quick.add(*mark, 1200)
+            thorough.add(*mark, 1200)
+            assert quick.found == thorough.found
+        found += len(quick.found)
+    assert found >= 3
+
+
 @pytest.mark.parametrize("turns", [range(12), (0, 2, 4, 6, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17)])
 def test_a_pitch_that_fits_no_roll_is_given_once(turns):
     finder = RepeatFinder(ROLLS, 10, [])
