@@ -6,6 +6,7 @@ reply has to come from one snapshot.
 
 import asyncio
 import struct
+import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from ipaddress import IPv4Network, IPv6Network, ip_address
@@ -19,7 +20,8 @@ from edge_app.station.state import Controls
 
 MAX_CONNECTIONS = 32  # controllers are let in beyond it
 MAX_CONNECTIONS_OF_ONE = 8
-_PAUSE_SECONDS = 0.001  # after each reply, so that a client that never rests cannot take a core
+# After the reply to a client that has hardly rested since the last, so that it cannot take a core.
+_PAUSE_SECONDS, _REST_SECONDS = 0.001, 0.005
 
 _HEADER = struct.Struct(">HHHB")  # transaction, protocol, length of the rest, unit
 _READ_HOLDING, _READ_INPUT, _WRITE_ONE, _WRITE, _WRITE_AND_READ = 3, 4, 6, 16, 23
@@ -54,7 +56,7 @@ class ModbusServer(PolledServer):
     async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             with suppress(OSError, asyncio.IncompleteReadError, asyncio.CancelledError):
-                client = self._admit(writer)
+                client, replied = self._admit(writer), 0.0
                 while client:
                     transaction, protocol, length, unit = _HEADER.unpack(
                         await reader.readexactly(_HEADER.size)
@@ -63,10 +65,13 @@ class ModbusServer(PolledServer):
                         self._complaints.log(f"{client.name} does not speak Modbus TCP")
                         break
                     request = await reader.readexactly(length - 1)
+                    rested = time.monotonic() - replied > _REST_SECONDS
                     reply = self._reply(client, request[0], request[1:])
                     writer.write(_HEADER.pack(transaction, 0, len(reply) + 1, unit) + reply)
                     await writer.drain()
-                    await asyncio.sleep(_PAUSE_SECONDS)
+                    replied = time.monotonic()
+                    if not rested:
+                        await asyncio.sleep(_PAUSE_SECONDS)
         finally:
             self._connections.pop(writer, None)
             writer.transport.abort()

@@ -67,8 +67,9 @@ class PolledServer(ABC):
                     self._woken.clear()
                     self._handshake.supervise()
                     await self._refresh()
-                    with suppress(asyncio.TimeoutError):
-                        await asyncio.wait_for(self._woken.wait(), TICK_SECONDS)
+                    tick = self._loop.call_later(TICK_SECONDS, self._woken.set)
+                    await self._woken.wait()
+                    tick.cancel()
         except (
             Exception
         ) as error:  # the connections are closed, so no client is left with old values
