@@ -13,8 +13,8 @@ _OVERRUN = NotInspected(Reason.DROPPED, "frames came faster than they could be i
 class Backlog:
     """Bounded in memory, yet every frame comes out, in order: the oldest as faults if need be."""
 
-    def __init__(self, size: int) -> None:
-        self._size = size
+    def __init__(self, size: int, most_bytes: int = _MOST_BYTES) -> None:
+        self._size, self._most_bytes = size, most_bytes
         self._bytes = 0
         self._shots: deque[Shot] = deque()
         self._sequence = 0
@@ -25,11 +25,11 @@ class Backlog:
 
     @property
     def full(self) -> bool:
-        return len(self._shots) >= self._size or self._bytes >= _MOST_BYTES
+        return len(self._shots) >= self._size or self._bytes >= self._most_bytes
 
     @property
     def half_empty(self) -> bool:
-        return 2 * len(self._shots) <= self._size and 2 * self._bytes <= _MOST_BYTES
+        return 2 * len(self._shots) <= self._size and 2 * self._bytes <= self._most_bytes
 
     def add(self, shot: Shot) -> None:
         while self.full:

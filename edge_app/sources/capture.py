@@ -28,7 +28,7 @@ _TICK_SECONDS = 0.1
 # These leave nothing behind when they cannot be opened, so the same process may try again.
 _CLEAN_REFUSALS = (Kind.RTSP, Kind.V4L2)
 _MOST_REFUSALS = 100
-_READ_AHEAD = 8  # frames, where the source can wait
+_READ_AHEAD = 8, 16 << 20  # frames and bytes, where the source can wait
 
 
 class Capture:
@@ -57,7 +57,7 @@ class Capture:
         self._kind, self._live = self.settings.kind, self.settings.live
         self._at_rest = at_rest
         self._driven = self._kind in CAMERAS and not self.settings.free_running
-        self._backlog = Backlog(self.settings.buffer if self._live else _READ_AHEAD)
+        self._backlog = Backlog(self.settings.buffer) if self._live else Backlog(*_READ_AHEAD)
         self._changed = threading.Condition()
         self._closing = threading.Event()
         self._answered = threading.Event()  # the first attempt has connected or failed

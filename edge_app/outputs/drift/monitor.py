@@ -110,6 +110,7 @@ class DriftMonitor:
                 findings = self._look(product, camera, watched)
             except Exception as error:  # a monitor that has failed must not look like a quiet one
                 findings, fault = [], error if isinstance(error, LineguardError) else repr(error)
+                error.__traceback__ = None  # the loader keeps it, and it would keep this frame
             if findings and _opening(camera) not in (product.doubt or ""):
                 drifted[camera] = findings
             if active and fault:

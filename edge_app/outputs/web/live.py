@@ -3,16 +3,11 @@
 import asyncio
 import base64
 import json
-import math
 import time
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
-import cv2
-import numpy as np
-
-from edge_app.inspection.overlay import FLAGGED, draw_overlay
-from edge_app.inspection.verdicts import Result
+from edge_app.outputs.web.picture import Picture, encode_picture
 from edge_app.outputs.web.watch import Glance, Watch
 from edge_app.outputs.web.wire import state_json
 from edge_app.station.state import Controls
@@ -21,27 +16,6 @@ QUICKEST_TICK, SLOWEST_TICK = 0.25, 0.75  # seconds
 PICTURE_SHARE = 0.015  # of one core; where pictures would take more, the ticks slow down
 STREAM_SECONDS = 30  # then a viewer asks again, and its token is checked again
 MAX_VIEWERS = 50
-PICTURE_SIDE = 1600
-
-
-def encode_jpeg(image: np.ndarray, quality: int) -> bytes:
-    """Colour is kept at full resolution, or a small mark would fade to grey."""
-    colour = cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444
-    return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality, *colour])[1].tobytes()
-
-
-def encode_picture(view: Result, bit_depth: int) -> bytes | None:
-    """A JPEG of the frame with its defects, where the frame can be shown at all."""
-    pixels = view.frame.pixels
-    if pixels is None:
-        return None
-    longest = max(pixels.shape[:2])
-    side = longest // math.ceil(longest / PICTURE_SIDE)  # a whole factor is much the quickest
-    try:
-        image = draw_overlay(pixels, [(view.defect_mask, FLAGGED)], side, bit_depth)
-        return encode_jpeg(image, quality=80)
-    except cv2.error:  # a frame in the wrong format has its verdict, and no picture
-        return None
 
 
 class Live:
@@ -56,7 +30,7 @@ class Live:
         self._state_event = b""
         self._encoding = asyncio.Lock()
         self._spent = 0.0  # CPU seconds on pictures since the last pause
-        self._encoded: dict[str, tuple[Result, bytes | None]] = {}
+        self._encoded: dict[str, tuple[Picture, bytes | None]] = {}
         self._published_pictures: dict[str, bytes | None] = {}
         self._pictures_event = _event("pictures", [])
 
@@ -75,7 +49,7 @@ class Live:
                     self._encoded[camera] = view, jpeg
             return {name: self._encoded[name][1] for name in views}
 
-    def _encode(self, view: Result, bit_depth: int) -> bytes | None:
+    def _encode(self, view: Picture, bit_depth: int) -> bytes | None:
         began = time.thread_time()
         jpeg = encode_picture(view, bit_depth)
         self._spent += time.thread_time() - began

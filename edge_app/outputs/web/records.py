@@ -15,7 +15,7 @@ from edge_app.outputs.records.reviews import Decision, Reviews, checked_class
 from edge_app.outputs.records.search import UNREVIEWED, Search
 from edge_app.outputs.records.summary import summarise
 from edge_app.outputs.web.access import Access, signature
-from edge_app.outputs.web.live import encode_jpeg
+from edge_app.outputs.web.picture import encode_jpeg
 from edge_app.outputs.web.rate_limit import RateLimit
 from edge_app.outputs.web.ration import Ration
 from edge_app.outputs.web.sessions import Caller

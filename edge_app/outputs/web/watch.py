@@ -3,10 +3,11 @@
 import math
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from edge_app.inspection.verdicts import Result, Verdict, severity
+from edge_app.inspection.verdicts import Verdict, severity
+from edge_app.outputs.web.picture import Picture
 from edge_app.outputs.web.rates import LastMinute, Rates
 from edge_app.sources.settings import REPLAYS
 from edge_app.station.sinks import Delivery
@@ -22,23 +23,34 @@ Status = Literal[
 ]
 
 
+@dataclass(frozen=True, eq=False, slots=True)
+class Shown(Delivery):
+    """With pictures, by camera, in place of its evidence."""
+
+    pictures: Mapping[str, Picture] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, delivery: Delivery) -> "Shown":
+        pictures = {result.frame.camera: Picture.of(result) for result in delivery.evidence}
+        return cls(delivery.ticket, delivery.outcome, delivery.decided_clock, pictures=pictures)
+
+
 @dataclass(frozen=True)
 class Glance:
     state: State
     now: float
     status: Status
     shown: Delivery | None  # what the status is about
-    by_camera: Mapping[str, Delivery]  # on a strip, each camera has outcomes of its own
+    by_camera: Mapping[str, Shown]  # on a strip, each camera has outcomes of its own
     last_stopped: Mapping[Verdict, Delivery]  # the latest REVIEW and the latest REJECT
     rates: Rates
 
     @property
-    def views(self) -> dict[str, Result]:
+    def views(self) -> dict[str, Picture]:
         return {
-            camera: view
-            for camera, delivery in self.by_camera.items()
-            for view in delivery.evidence
-            if view.frame.camera == camera
+            camera: shown.pictures[camera]
+            for camera, shown in self.by_camera.items()
+            if camera in shown.pictures
         }
 
 
@@ -47,26 +59,26 @@ class Watch:
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
-        self._latest: dict[str, Delivery] = {}
-        self._held: dict[str, Delivery] = {}
+        self._latest: dict[str, Shown] = {}
+        self._held: dict[str, Shown] = {}
         self._last_stopped: dict[Verdict, Delivery] = {}
         self._heartbeat = -1, clock()
         self._minute = LastMinute(clock())
 
     def hear(self, delivery: Delivery) -> None:
         outcome, cameras = delivery.outcome, delivery.ticket.cameras
-        held = self._held.get(cameras[0])
+        shown, held = Shown.of(delivery), self._held.get(cameras[0])
         if outcome.verdict is not Verdict.PASS and not (
             held
             and delivery.decided_clock - held.decided_clock < HOLD_SECONDS
             and severity(held.outcome.verdict) > severity(outcome.verdict)
         ):
-            self._held = self._held | dict.fromkeys(cameras, delivery)
+            self._held = self._held | dict.fromkeys(cameras, shown)
         # The frames of a strip that stands still must not replace the one that stopped it.
         if outcome.verdict.stops and not outcome.line_stopped:
-            stopped = replace(delivery, evidence=())
+            stopped = replace(shown, pictures={})
             self._last_stopped = self._last_stopped | {outcome.verdict: stopped}
-        self._latest = self._latest | dict.fromkeys(cameras, delivery)
+        self._latest = self._latest | dict.fromkeys(cameras, shown)
         self._minute.add(delivery)
 
     def glance(self, state: State) -> Glance:

@@ -1,14 +1,24 @@
 import time
+import weakref
 from collections import Counter
 
 import numpy as np
 import pytest
 
+from edge_app.app import App
+from edge_app.config import read_config
 from edge_app.inspection.verdicts import Verdict
 from edge_app.outputs.sampling.store import read_units
 from edge_app.station.sinks import Sink
 from edge_app.system.errors import LineguardError
-from tests.edge_app.station.rig import FRAME_SIZE, running_station, simulator, stand_in, wait_until
+from tests.edge_app.station.rig import (
+    FRAME_SIZE,
+    running_station,
+    simulator,
+    stand_in,
+    wait_until,
+    write_config,
+)
 from tests.edge_app.station.scenes import said, save, scratched, sound
 from tests.stand_ins import contrast_bundle, set_thresholds
 
@@ -186,3 +196,14 @@ def test_a_failing_listener_harms_no_other_and_a_stray_trigger_is_answered(tmp_p
         began = time.time()
         outcome = rig.inspect("stray")
     assert said([outcome]) == ["not-ready"] and outcome.decided_at >= began
+
+
+def test_no_output_keeps_a_frames_scores(tmp_path):
+    results = []
+    source = save(tmp_path / "in", [scratched(0), sound(1), scratched(2)])
+    on = {"web": {"port": 0}, "drift": {"enabled": True}, "sampling": {"share": 1}}
+    sink = Sink(
+        "scores", lambda one: results.append(weakref.ref(one.evidence[0].scores)), [*Verdict]
+    )
+    with App(read_config(write_config(tmp_path, source, **on)), sinks=[sink]):
+        wait_until(lambda: len(results) == 3 and not any(result() for result in results))

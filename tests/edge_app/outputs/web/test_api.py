@@ -138,7 +138,8 @@ def test_a_picture_is_encoded_once_for_all_viewers_and_never_for_none(parts, mon
             assert is_marked(jpeg)
             assert decode(jpeg).shape[1::-1] == FRAME_SIZE
     assert parts.http.get("api/picture").content == jpeg
-    assert encoded == [parts.evidence[parts.outcomes[-1].sequence][0]]
+    (picture,), (result,) = encoded, parts.evidence[parts.outcomes[-1].sequence]
+    assert picture.pixels is result.frame.pixels
     parts.wait_until(lambda: "lineguard_viewers 0.0" in parts.http.get("metrics").text)
 
 
