@@ -20,6 +20,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ from edge_app.outputs.records.history import History
 
 _HOST = "127.0.0.1"
 _CYCLE_SECONDS = 0.02
-_WARM_UP_SECONDS = 2.5  # the screen's server is still loading when the first verdict comes
+_WARM_UP_SECONDS = 1.0  # once the screen's server has loaded
 _SETTLE_SECONDS = 0.1  # after a pause
 
 
@@ -164,7 +165,7 @@ def loaded_station(
         "bundle": str(bundle.resolve()),
         "mm_per_pixel": 0.2,
     }
-    port = _free_port()
+    port, screen = _free_ports()
     with tempfile.TemporaryDirectory() as name, tempfile.TemporaryFile("w+") as log:
         config = write_config(
             Path(name),
@@ -172,6 +173,7 @@ def loaded_station(
             None,
             cameras=[{"name": f"camera-{number}", **camera} for number in range(cameras)],
             allowed_profiles=[chosen.name],
+            web={"port": screen},
             coil={"position": "frames"},
             modbus={"port": port, "controllers": [_HOST], "timeout": 600},  # it outlasts a pause
         )
@@ -181,6 +183,9 @@ def loaded_station(
                 wait_until(lambda: _listens(port) or process.poll() is not None)
                 if process.returncode is not None:
                     sys.exit(os.pread(log.fileno(), 1 << 16, 0).decode())
+                with closing(HTTPConnection(_HOST, screen, timeout=120)) as browser:
+                    browser.request("GET", "/")
+                    browser.getresponse().read()
                 with closing(Plc(port)) as plc:
                     station = LoadedStation(process, plc, Path(name, "data"))
                     station.rate(_WARM_UP_SECONDS)
@@ -200,9 +205,9 @@ def _peak_bytes(process: psutil.Process) -> int:
     return 1024 * int(status.partition("VmHWM:")[2].split()[0])
 
 
-def _free_port() -> int:
-    with socket.create_server((_HOST, 0)) as listener:
-        return listener.getsockname()[1]
+def _free_ports() -> tuple[int, int]:
+    with socket.create_server((_HOST, 0)) as one, socket.create_server((_HOST, 0)) as other:
+        return one.getsockname()[1], other.getsockname()[1]
 
 
 def _listens(port: int) -> bool:
