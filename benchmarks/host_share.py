@@ -105,7 +105,9 @@ def sizes(inspector: Inspector, profile: Profile, tiles: list[Outputs]) -> None:
     # The most that defects could cover: blotches over half of the tile.
     rows, columns = np.indices(tiles[0]["scores"].shape[1:])
     blotches = (0.5 + 0.5 * np.sin(rows / 9) * np.sin(columns / 13)).astype(np.float32)[None]
-    covered = [{**tiles[0], "scores": blotches, "summary": np.array([0, blotches.max(), 0])}]
+    covered: list[Outputs] = [
+        {**tiles[0], "scores": blotches, "summary": np.array([0, blotches.max(), 0])}
+    ]
     settings = inspector.bundle.model.preprocessing.model_copy(update={"frame_size": None})
 
     def judge(size: tuple[int, int], first: list[Outputs], rest: list[Outputs], turn: int) -> None:

@@ -2,7 +2,9 @@
 
 import math
 import sys
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib.metadata import version
@@ -17,6 +19,7 @@ from edge_app.backends.processor import processor_name, usable_cores
 from edge_app.model.bundle import Graph, GraphName
 from edge_app.system.lazy import lazy
 
+_QUEUED = 8  # tiles for each stream, each with buffers of its own. They run while the host works.
 _LEAST_VARIETY = 64  # of distinct scores: a map of zeros would agree with any other
 
 
@@ -66,7 +69,7 @@ class OpenVINO(Backend):
         self._jobs: WeakSet[_Job] = WeakSet()  # pending
 
     @lazy
-    def depth(self) -> int:  # type: ignore[override]
+    def depth(self) -> int:
         """Whoever asks will overlap frames, so this compiles the graph for that."""
         return math.ceil(self._together.count / self._graph.tiles) + 1
 
@@ -94,19 +97,34 @@ class OpenVINO(Backend):
         job = _Job(tiles)
         if self._jobs:
             for each in (*self._jobs, job):
-                each.requests = each.requests or self._together.start(each.tiles)
+                each.turns = each.turns or self._together.start(each.tiles)
         self._jobs.add(job)
         return partial(self._collect, job)
 
     def _collect(self, job: "_Job") -> list[Outputs]:
         self._jobs.remove(job)
-        return self._together.finish(job.requests) if job.requests else self.run(job.tiles)
+        return self._together.finish(job.turns) if job.turns else self.run(job.tiles)
 
 
 @dataclass(eq=False)
 class _Job:
     tiles: Sequence[np.ndarray]
-    requests: Sequence["_Request"] = ()
+    turns: Sequence["_Turn"] = ()
+
+
+@dataclass(eq=False)
+class _Turn:
+    tile: np.ndarray
+    outcome: Outputs | Exception | None = None
+
+
+@contextmanager
+def _failing(turn: _Turn) -> Iterator[None]:
+    """An error belongs to its own tile's frame, whichever frame is being served."""
+    try:
+        yield
+    except Exception as error:
+        turn.outcome = error
 
 
 class _Streams:
@@ -132,6 +150,8 @@ class _Streams:
         # Compiling can give an output a leading axis of 1 that the graph does not declare.
         self._shapes = {port.any_name: tuple(port.shape) for port in model.outputs}
         self._idle: list[_Request] = []
+        self._waiting: deque[_Turn] = deque()
+        self._running: deque[tuple[_Turn, _Request]] = deque()
 
     def run(self, tiles: Sequence[np.ndarray]) -> list[Outputs]:
         if self.count > 1:
@@ -141,13 +161,31 @@ class _Streams:
         self._idle.append(request)
         return outputs
 
-    def start(self, tiles: Sequence[np.ndarray]) -> list["_Request"]:
-        return [self._take().start(tile) for tile in tiles]
+    def start(self, tiles: Sequence[np.ndarray]) -> list[_Turn]:
+        turns = [_Turn(tile) for tile in tiles]
+        self._waiting += turns
+        self._feed()
+        return turns
 
-    def finish(self, requests: Sequence["_Request"]) -> list[Outputs]:
-        outputs = [request.finish() for request in requests]
-        self._idle += requests
+    def finish(self, turns: Sequence[_Turn]) -> list[Outputs]:
+        outputs = []
+        for turn in turns:
+            while turn.outcome is None:
+                oldest, request = self._running.popleft()
+                with _failing(oldest):
+                    oldest.outcome = request.finish()
+                    self._idle.append(request)
+                self._feed()
+            if isinstance(turn.outcome, Exception):
+                raise turn.outcome
+            outputs.append(turn.outcome)
         return outputs
+
+    def _feed(self) -> None:
+        while self._waiting and len(self._running) < _QUEUED * self.count:
+            turn = self._waiting.popleft()
+            with _failing(turn):
+                self._running.append((turn, self._take().start(turn.tile)))
 
     def _take(self) -> "_Request":
         return self._idle.pop() if self._idle else _Request(self.compiled, self._shapes)

@@ -10,6 +10,7 @@ from edge_app.model.preprocessing import resize
 Colour = tuple[int, int, int]  # blue, green, red
 FLAGGED: Colour = (0, 94, 255)
 LABELLED: Colour = (255, 200, 60)
+_MOST_SHRINK = 8  # at once, so that a quarter of one pixel of 255 still averages to 1
 
 
 def draw_overlay(
@@ -33,11 +34,17 @@ def draw_overlay(
     for mask, colour in layers:
         if mask is None:
             continue
-        shown = mask if scale == 1 else resize(mask.astype(np.float32), size) > 0
+        shown = _shrunk(mask.astype(np.uint8, order="C"), size)
         tinted = cv2.transform(image, np.c_[0.7 * np.eye(3), np.multiply(colour, 0.3)])
-        cv2.copyTo(tinted, shown.astype(np.uint8), image)
-        outlines, _ = cv2.findContours(
-            shown.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
-        )
+        cv2.copyTo(tinted, shown, image)
+        outlines, _ = cv2.findContours(shown, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(image, outlines, -1, colour, 1 + max(size) // 900)
     return image
+
+
+def _shrunk(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Above 0 wherever the mask is. It is written over."""
+    while mask.shape[::-1] != size:
+        width, height = np.maximum(size, -(-np.array(mask.shape[::-1]) // _MOST_SHRINK)).tolist()
+        mask = resize(cv2.threshold(mask, 0, 255, cv2.THRESH_BINARY, mask)[1], (width, height))
+    return mask

@@ -19,15 +19,10 @@ class Regions:
         left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
         width, height = max(width, 1), max(height, 1)
         cropped = mask[top : top + height, left : left + width]
+        rows, lefts, self._lengths = _runs(cropped)
         _, numbers = cv2.connectedComponents(cropped.view(np.uint8), connectivity=8)
-        edged = np.zeros((height, width + 2), bool)  # so that no run reaches the next row
-        edged[:, 1:-1] = cropped
-        line = edged.ravel()
-        changes = (line[1:] != line[:-1]).nonzero()[0]
-        starts, stops = changes[::2], changes[1::2]
-        rows, lefts = np.divmod(starts, width + 2)
         self._owners: np.ndarray = numbers[rows, lefts] - 1
-        self._rows, self._lefts, self._lengths = rows + top, lefts + left, stops - starts
+        self._rows, self._lefts = rows + top, lefts + left
         self.areas = np.bincount(self._owners, self._lengths).astype(np.int64)
 
     def __len__(self) -> int:
@@ -110,6 +105,16 @@ class ScoredRegions(Regions):
     def highest(self) -> tuple[np.ndarray, np.ndarray]:
         """Their `peaks` in the score map."""
         return self._peaks(self._values, self._starts_in_crop)
+
+
+def _runs(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each run's row, first column and length."""
+    edged = np.zeros((len(mask), mask.shape[1] + 2), bool)  # so that no run reaches the next row
+    edged[:, 1:-1] = mask
+    line = edged.ravel()
+    changes = (line[1:] != line[:-1]).nonzero()[0]
+    rows, lefts = np.divmod(changes[::2], edged.shape[1])
+    return rows, lefts, changes[1::2] - changes[::2]
 
 
 def _bounds(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

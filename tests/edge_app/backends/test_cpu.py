@@ -31,6 +31,7 @@ def test_tiles_run_side_by_side_keep_their_order_and_their_scores(tmp_path):
 @pytest.mark.parametrize("tiles", [1, 3])
 def test_scores_do_not_depend_on_what_else_is_in_flight(tmp_path, monkeypatch, tiles):
     monkeypatch.setattr(openvino, "usable_cores", lambda: 2)
+    monkeypatch.setattr(openvino, "_QUEUED", 2)
     bundle = contrast_bundle(tmp_path / "bundle", (32 + 64 * tiles, 48), input_size=(96, 48))
     backend = open_backend(bundle, fastest_runtime(bundle, "openvino", "fp32"))
     frames = np.random.default_rng(0).integers(0, 256, (6, tiles, 1, 48, 96, 1), np.uint8)
@@ -38,9 +39,12 @@ def test_scores_do_not_depend_on_what_else_is_in_flight(tmp_path, monkeypatch, t
     assert backend.depth == (3 if tiles == 1 else 2)
     pending = [backend.submit(frame) for frame in frames]
     pending[1] = None  # dropped
+    spoilt = backend.submit(frames[0][..., :7, :])
     for index in (4, 0, 5, 2, 3):
         assert np.array_equal([tile["scores"] for tile in pending[index]()], expected[index])
         assert np.array_equal(backend.run(frames[1])[0]["scores"], expected[1][0])
+    with pytest.raises(ValueError, match="broadcast"):
+        spoilt()
     monkeypatch.setattr(backend, "run", lambda tiles: "with every core")
     assert backend.submit(frames[0])() == "with every core"
 

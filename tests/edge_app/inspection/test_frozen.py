@@ -157,3 +157,14 @@ def test_a_part_may_stand_still_for_as_long_as_is_usual_on_its_line():
 )
 def test_which_sources_have_a_video_codec(address, expected):
     assert has_video_codec(SourceSettings.of(address)) is expected
+
+
+@pytest.mark.parametrize(("changed", "frozen"), [(9, True), (10, False)])
+def test_a_near_repeat_is_seen_though_its_first_runs_all_differ(changed, frozen):
+    first = np.random.default_rng(0).integers(0, 256, (64, 512), np.uint8)
+    second = first.copy()
+    for run in range(changed):
+        second[4 + 8 * (run // 8), 64 * (run % 8)] ^= 1
+    watch = FreezeWatch(live=True, triggered=False)
+    assert watch.check(first, 0, False) is None
+    assert bool(watch.check(second, 1, False)) is frozen
