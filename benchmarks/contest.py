@@ -25,7 +25,7 @@ Contender = Callable[[np.ndarray], Result]
 
 GOAL = Goal(risk=Risk.FNR, alpha=0.05)
 STEEL_SIZE = 200, 200
-_SETTLE_SECONDS = 0.03  # for the last contender's threads to stop spinning
+SETTLE_SECONDS = 0.03  # for the last contender's threads to stop spinning
 
 
 @dataclass
@@ -54,7 +54,7 @@ def race(
         _verdict(contender, frames[0])
     for start in range(0, len(frames), turn):
         for name, contender in contenders.items():
-            time.sleep(_SETTLE_SECONDS)
+            time.sleep(SETTLE_SECONDS)
             for pixels in frames[start : start + turn]:
                 began = time.perf_counter()
                 verdict = _verdict(contender, pixels)

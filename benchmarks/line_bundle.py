@@ -8,8 +8,8 @@ from pathlib import Path
 
 import typer
 
-from benchmarks.streams import LABELS, Size, write_calibration_set
-from calibration_tool.calibration.bundles import calibrate_bundle
+from benchmarks.streams import Size, write_calibration_set
+from calibration_tool.calibration.bundles import calibrate_bundle, commission_bundle
 from calibration_tool.commands.calibrate import DEFAULT_ALPHAS
 from edge_app.model.bundle import Bundle
 from edge_app.model.preprocessing import parse_size
@@ -28,12 +28,14 @@ def line_bundle(checkpoint: Path, labelled: Path, size: Size | None, out: Path) 
 
         export_checkpoint(load_checkpoint(checkpoint), out, Camera(frame_size=size), fp16=False)
     bundle = Bundle.open(out)
-    if not read_profiles(bundle).profiles:
+    if read_profiles(bundle).profiles:
+        done = commission_bundle(bundle)
+    else:
         with tempfile.TemporaryDirectory() as folder:
             data = write_calibration_set(labelled, size, Path(folder))
-            done = calibrate_bundle(bundle, data, GOALS, LABELS)
-        if not done.profiles:
-            raise LineguardError(" ".join(done.refusals.values()))
+            done = calibrate_bundle(bundle, data, GOALS)
+    if not done.profiles:
+        raise LineguardError(" ".join(done.refusals.values()))
     return bundle
 
 

@@ -17,14 +17,13 @@ import cv2
 import numpy as np
 import typer
 
-from calibration_tool.labels import Labelled, LabelOptions, read_dataset
+from calibration_tool.labels import Labelled, read_dataset
 from edge_app.model.preprocessing import parse_size
 from edge_app.system.images import encode_png
 
 Size = tuple[int, int]
 
 LINE, WORST_CASE = 0.02, 1.0  # shares of defective frames
-LABELS = LabelOptions(mask_threshold=127)  # masks of 0 and 255, perhaps with soft edges
 
 
 def line_stream(
@@ -58,21 +57,27 @@ def write_frames(frames: Iterable[np.ndarray], folder: Path) -> Path:
     return folder
 
 
-def write_calibration_set(labelled: Path, size: Size | None, folder: Path) -> Path:
-    """The set's calibration split, with its masks and groups, made as a stream's frames are."""
+def calibration_frames(
+    labelled: Path, size: Size | None
+) -> Iterator[tuple[np.ndarray, np.ndarray, str]]:
+    """The set's calibration split, made as a stream's frames are: pixels, 0/255 mask, group."""
     random = np.random.default_rng(1)
-    photographs, groups = _split(labelled / "calibration")
+    for whole, group in zip(*_split(labelled / "calibration"), strict=True):
+        cut = _cut(whole, size)
+        mask = _repeat(cut.defects.astype(np.uint8) * 255, size)
+        yield _with_noise(_repeat(cut.pixels, size), random), mask, group
+
+
+def write_calibration_set(labelled: Path, size: Size | None, folder: Path) -> Path:
     for kind in ("images", "masks"):
         (folder / kind).mkdir(parents=True)
-    for index, whole in enumerate(photographs):
-        cut = _cut(whole, size)
-        pixels = _with_noise(_repeat(cut.pixels, size), random)
-        mask = _repeat(cut.defects.astype(np.uint8) * 255, size)
+    rows = [("image", "group")]
+    for index, (pixels, mask, group) in enumerate(calibration_frames(labelled, size)):
         (folder / f"images/{index}.png").write_bytes(encode_png(pixels))
         (folder / f"masks/{index}.png").write_bytes(encode_png(mask))
+        rows.append((f"{index}.png", group))
     with (folder / "groups.csv").open("w", newline="") as file:
-        rows = ((f"{index}.png", group) for index, group in enumerate(groups))
-        csv.writer(file).writerows([("image", "group"), *rows])
+        csv.writer(file).writerows(rows)
     return folder
 
 
@@ -82,7 +87,7 @@ def as_bgr(pixels: np.ndarray) -> np.ndarray:
 
 @cache
 def _split(path: Path) -> tuple[list[Labelled], list[str]]:
-    dataset = read_dataset(path, LABELS)
+    dataset = read_dataset(path)
     return [sample.load() for sample in dataset.samples], dataset.groups
 
 

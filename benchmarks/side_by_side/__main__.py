@@ -1,10 +1,11 @@
-"""lineguard, stock torchvision and Ultralytics on the CPU, on the same frames and cores.
+"""lineguard, Ultralytics and stock torchvision on the CPU, on the same frames and cores.
 
-    python -m benchmarks.side_by_side SHARED [--model MODEL --peers FOLDER] [--only PART]
+    python -m benchmarks.side_by_side SHARED WORK [--only PART] [--models FOLDER] [--peers FOLDER]
 
-SHARED holds data/ and models/. MODEL is from `lineguard train` on steel/train, and FOLDER from
-`benchmarks.side_by_side.train_peer`. Ultralytics is AGPL and no dependency of ours: for --peers,
-use an environment of its own, with `pip install ultralytics nncf onnxslim ".[openvino,train]"`.
+SHARED holds data/ and models/. WORK keeps our bundles, the peers' exports and the choice of their
+runtimes from run to run; delete WORK/bundles after a change to export. Ultralytics is AGPL and no
+dependency of ours: use an environment of its own, with
+`pip install ultralytics nncf onnxslim psutil pymodbus ".[openvino,train]"`.
 """
 
 import sys
@@ -17,63 +18,66 @@ from typing import Annotated
 
 import typer
 
-from benchmarks.contest import STEEL_SIZE, Entry, stock_checkpoint
-from benchmarks.side_by_side import against_peers, against_stock
+from benchmarks.contest import Entry, stock_checkpoint
+from benchmarks.side_by_side import against_peers, against_stock, steel_area
+from benchmarks.side_by_side.against_peers import LINES, Line
 from benchmarks.side_by_side.peer import Peer
+from benchmarks.side_by_side.ultralytics_offline import MODELS
 from edge_app.backends.processor import processor_name, usable_cores
-from edge_app.model.preprocessing import parse_size
 from export.training.checkpoint import load_checkpoint
 
 
 class Part(str, Enum):
+    PEER_SPEED = "peer-speed"
+    PEER_AREA = "peer-area"  # on steel, which needs steel.safetensors and trained peers
     STOCK_SPEED = "stock-speed"
     STOCK_AREA = "stock-area"
-    DEFAULT = "default"  # the default model and its peers, through the Python API
-    COMMANDS = "commands"  # the same, and through `inspect` and `run` too
 
 
 def main(
     shared: Path,
-    model: Path | None = None,
-    peers: Path | None = None,
+    work: Path,
     only: Annotated[list[Part] | None, typer.Option(help="May be repeated.")] = None,
-    size: Annotated[list[str] | None, typer.Option(help="200x200, 1600x256, 2560x1600.")] = None,
-    backend: str | None = None,
-    precision: str | None = None,
+    line: Annotated[
+        list[str] | None, typer.Option(help=f"May be repeated. Default: {', '.join(LINES)}.")
+    ] = None,
+    models: Annotated[
+        Path | None, typer.Option(help="Holds SET.safetensors, in place of SHARED/models'.")
+    ] = None,
+    peers: Annotated[Path | None, typer.Option(help="From `train_peer`.")] = None,
+    prepare: Annotated[bool, typer.Option(help="Only fill WORK for peer-speed.")] = False,
+    backend: Annotated[str | None, typer.Option(help="Ours, on steel.")] = None,
+    precision: Annotated[str | None, typer.Option(help="Ours, on steel.")] = None,
 ) -> None:
-    """Print Markdown tables. --backend and --precision apply to lineguard alone."""
-    began, data, parts = time.monotonic(), shared / "data", set(only or Part)
-    sizes = [parse_size(text) for text in size] if size else against_peers.SIZES
-    if not set(sizes) <= set(against_peers.SIZES):
-        raise typer.BadParameter("choose from 200x200, 1600x256 and 2560x1600", param_hint="--size")
-    compares_default = parts & {Part.DEFAULT, Part.COMMANDS}
-    if compares_default and model is None:
-        raise typer.BadParameter("give one, or --only stock-speed", param_hint="--model")
+    """Print Markdown tables. By default, every part that has its models."""
+    began, data = time.monotonic(), shared / "data"
+    folders = [*[models] * bool(models), shared / "models"]
+    steel = Line.parse("steel", data, folders).checkpoint
+    trained = [name for name in MODELS if peers and (peers / f"steel/{name}.pt").exists()]
+    parts = {Part.PEER_SPEED} if prepare else set(only or Part)
+    if Part.PEER_AREA in parts and not steel.exists():
+        if only:
+            raise typer.BadParameter("peer-area needs steel.safetensors", param_hint="--models")
+        parts.remove(Part.PEER_AREA)
     print(f"{usable_cores()} cores of {processor_name()}")
+    if Part.PEER_SPEED in parts:
+        lines = [Line.parse(text, data, folders) for text in line or LINES]
+        against_peers.compare(lines, peers, work, prepare)
     with tempfile.TemporaryDirectory() as scratch:
-        if compares_default:
+        if Part.PEER_AREA in parts:
             with redirect_stdout(sys.stderr):
-                rivals = _peers(peers, data, [STEEL_SIZE, *sizes]) if peers else []
-            entry = Entry(load_checkpoint(model), data, Path(scratch, "ours"), backend, precision)
-            against_peers.compare(entry, rivals, data, sizes, Part.COMMANDS in parts)
+                rivals = [Peer(name, data / "steel", peers, work / "peers") for name in trained]
+            entry = Entry(load_checkpoint(steel), data, Path(scratch, "ours"), backend, precision)
+            steel_area.compare(entry, rivals, data)
         if parts & {Part.STOCK_SPEED, Part.STOCK_AREA}:
             entry = Entry(
                 stock_checkpoint(shared), data, Path(scratch, "stock"), backend, precision
             )
             if Part.STOCK_SPEED in parts:
-                against_stock.compare_speed(entry, data, sizes)
+                against_stock.compare_speed(entry, data)
             if Part.STOCK_AREA in parts:
                 against_stock.compare_area(entry, data)
     print(f"\nThe run took {time.monotonic() - began:.0f} s.")
-
-
-def _peers(folder: Path, data: Path, sizes: list[tuple[int, int]]) -> list[Peer]:
-    peers = [Peer(record.with_suffix(".pt"), data) for record in sorted(folder.glob("*.json"))]
-    if not peers:
-        raise typer.BadParameter(f"{folder} holds no trained peer", param_hint="--peers")
-    for peer in peers:
-        peer.prepare(sizes)
-    return peers
 
 
 if __name__ == "__main__":

@@ -1,28 +1,33 @@
 """The stock checkpoint: its bundle against torchvision, eager and through its own ONNX export."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 
 from benchmarks import stock
 from benchmarks.contest import GOAL, STEEL_SIZE, Entry, name_of, print_table, race, through_api
-from benchmarks.mixed_stream import stream
 from benchmarks.side_by_side import accuracy
-from benchmarks.streams import Size
+from benchmarks.streams import LINE, WORST_CASE, as_bgr, line_stream
 from edge_app.backends.processor import usable_cores
 
-# Stock takes seconds for each frame of 1600×256, and ten times that for 2560×1600.
-_STREAMS = {STEEL_SIZE: [(None, 198), (0.02, 100), (1, 66)], (1600, 256): [(1, 3)]}
+_STRIP_SIZE = 1600, 256
 
 
-def compare_speed(entry: Entry, data: Path, sizes: Sequence[Size]) -> None:
+def compare_speed(entry: Entry, data: Path) -> None:
     torch.set_num_threads(usable_cores())
     network, steel = entry.checkpoint.network, accuracy.test_frames(data)
+    # Steel has no sound frame, on which stock has few masks to draw. It takes seconds for a strip.
+    streams = {
+        STEEL_SIZE: {
+            "steel/test": steel[::3],
+            "tile, 2% defective": line_stream(data / "tile", 50, LINE, STEEL_SIZE),
+        },
+        _STRIP_SIZE: {"steel, mirrored": line_stream(data / "steel", 3, WORST_CASE, _STRIP_SIZE)},
+    }
     rows = []
-    for size in filter(_STREAMS.get, sizes):
+    for size, named in streams.items():
         with entry.open(size) as inspector:
-            example = inspector.prepare(stream(data, size, 1, 3)[2])[1]
+            example = inspector.prepare(next(line_stream(data / "steel", 1, WORST_CASE, size)))[1]
             ways = {
                 "eager": stock.eager(network),
                 "onnx": stock.own_onnx_export(network, example[0]),
@@ -31,15 +36,13 @@ def compare_speed(entry: Entry, data: Path, sizes: Sequence[Size]) -> None:
                 k: stock.contender(way, inspector, entry.profile) for k, way in ways.items()
             }
             contenders["ours"] = through_api(inspector)
-            for share, count in _STREAMS[size]:
-                frames = stream(data, size, share, count) if share else steel[:count]
-                eager, onnx, ours = race(
-                    contenders, frames, 33 if size == STEEL_SIZE else 1
-                ).values()
+            for name, stream in named.items():
+                frames = list(map(as_bgr, stream))
+                eager, onnx, ours = race(contenders, frames, -(-len(frames) // 5)).values()
                 rows.append(
                     [
                         name_of(size),
-                        f"{share:.0%} defective" if share else "steel/test",
+                        name,
                         len(frames),
                         f"{ours.mean:.1f}",
                         *(f"{x.mean:.1f} ({x.mean / ours.mean:.1f}×)" for x in (eager, onnx)),
