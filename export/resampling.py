@@ -1,17 +1,29 @@
-"""RoIAlign and mask pasting as matrix products.
+"""RoIAlign and mask pasting from plain operators.
 
-Bilinear sampling on a grid is separable: one matrix of weights for rows and one for columns.
-That needs no special operator, and on a CPU it is several times faster than gathering corners.
+Bilinear sampling on a grid is separable: rows and columns each have their own cells and weights.
 """
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import reduce
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import MultiScaleRoIAlign
+
+# Up to this many samples along a bin's side, gathering their corners is the faster way.
+_MOST_GATHERED = 2
+
+
+@dataclass(frozen=True)
+class _Samples:
+    """Where each box is sampled along one axis of its own pyramid level."""
+
+    positions: Tensor  # (samples, boxes, bins), in cells
+    shares: Tensor  # the same: each sample's part in its bin's mean
+    length: Tensor  # (boxes, 1): the level's cells
 
 
 def _weights(positions: Tensor, cells: int) -> Tensor:
@@ -35,10 +47,65 @@ def roi_align(
     chosen = (area >= torch.tensor(limits[:-1])).float() - (
         area >= torch.tensor(limits[1:])
     ).float()
+    scale = _of_level(chosen, scales)
 
-    def of_level(values: Sequence[float]) -> Tensor:
-        return (chosen * torch.tensor(values, dtype=torch.float32)).sum(1, keepdim=True)
+    def samples(axis: int) -> _Samples:
+        bins = pool.output_size[axis]
+        length = _of_level(chosen, [shape[axis] for shape in shapes])
+        start = boxes[:, 1 - axis].reshape(-1, 1) * scale
+        step = (sides[:, 1 - axis].reshape(-1, 1) * scale).clamp(min=1) / bins
+        adaptive = pool.sampling_ratio <= 0
+        most = math.ceil(shapes[0][axis] / bins) if adaptive else pool.sampling_ratio
+        count = step.ceil() if adaptive else torch.tensor(float(most))
+        sample = torch.arange(most, dtype=torch.float32).reshape(-1, 1, 1)
+        positions = start + step * (
+            torch.arange(bins, dtype=torch.float32) + (sample + 0.5) / count
+        )
+        shares = (positions <= length).float() * ((count > sample).float() / count)
+        return _Samples(torch.minimum(positions, length - 1), shares, length)
 
+    resample = _gather if 0 < pool.sampling_ratio <= _MOST_GATHERED else _multiply
+    return resample(levels, chosen, samples(0), samples(1))
+
+
+def _of_level(chosen: Tensor, values: Sequence[float]) -> Tensor:
+    """(boxes, 1): each box's value, from its row of 0s with a 1 at its level."""
+    return (chosen * torch.tensor(values, dtype=torch.float32)).sum(1, keepdim=True)
+
+
+def _gather(levels: Sequence[Tensor], chosen: Tensor, rows: _Samples, columns: _Samples) -> Tensor:
+    """Each bin as a weighted sum of its samples' corners, from a table of every level's cells."""
+    channels = int(levels[0].shape[1])
+    tables = [level.permute(0, 2, 3, 1).reshape(-1, channels) for level in levels]
+    sizes = [int(table.shape[0]) for table in tables]
+
+    def corners(axis: _Samples) -> tuple[Tensor, Tensor]:
+        low = axis.positions.floor()
+        far = (axis.positions - low) * axis.shares
+        cells = torch.cat([low, torch.minimum(low + 1, axis.length - 1)])
+        return cells, torch.cat([axis.shares - far, far])
+
+    (down, down_weights), (across, across_weights) = corners(rows), corners(columns)
+    taps, boxes, height = map(int, down.shape)
+    width = int(across.shape[2])
+    starts = down * columns.length + _of_level(chosen, [sum(sizes[:i]) for i in range(len(sizes))])
+    as_rows, as_columns = (taps, 1, boxes, height, 1), (1, taps, boxes, 1, width)
+    cells = (starts.reshape(as_rows) + across.reshape(as_columns)).to(torch.int32)
+    # A NaN box casts to any number, and a GPU does not survive an index outside its table.
+    cells = cells.clamp(0, sum(sizes) - 1).reshape(-1)
+    weights = (down_weights.reshape(as_rows) * across_weights.reshape(as_columns)).reshape(-1, 1)
+    table, bins = torch.cat(tables), boxes * height * width
+    # A sum of terms, unlike one over an axis, fuses into one pass.
+    terms = (
+        table.index_select(0, corner) * weight
+        for corner, weight in zip(cells.split(bins), weights.split(bins), strict=True)
+    )
+    return reduce(torch.add, terms).reshape(boxes, height, width, channels).permute(0, 3, 1, 2)
+
+
+def _multiply(levels: Sequence[Tensor], chosen: Tensor, *axes: _Samples) -> Tensor:
+    """One matrix of weights for rows and one for columns, whatever the number of samples."""
+    shapes = [(int(level.shape[2]), int(level.shape[3])) for level in levels]
     # The levels lie end to end along their longer axis, which is summed over first.
     long, short = (0, 1) if shapes[0][0] >= shapes[0][1] else (1, 0)
     lengths = [shape[long] for shape in shapes]
@@ -52,32 +119,15 @@ def roi_align(
         ],
         1,
     ).reshape(sum(lengths), -1)
-    scale = of_level(scales)
 
-    def axis_weights(axis: int, offset: Tensor | float, cells: int) -> Tensor:
-        bins = pool.output_size[axis]
-        length = of_level([shape[axis] for shape in shapes])
-        start = boxes[:, 1 - axis].reshape(-1, 1) * scale
-        step = (sides[:, 1 - axis].reshape(-1, 1) * scale).clamp(min=1) / bins
-        adaptive = pool.sampling_ratio <= 0
-        most = math.ceil(shapes[0][axis] / bins) if adaptive else pool.sampling_ratio
-        count = step.ceil() if adaptive else torch.tensor(float(most))
-        terms = []
-        for sample in range(most):  # a sum of terms, unlike one over an axis, fuses into one pass
-            positions = start + step * (
-                torch.arange(bins, dtype=torch.float32) + (sample + 0.5) / count
-            )
-            share = (positions <= length).float() * ((count > sample).float() / count)
-            terms.append(
-                _weights(torch.minimum(positions, length - 1) + offset, cells) * share[..., None]
-            )
-        return reduce(torch.add, terms)  # (boxes, bins, cells)
+    def matrix(axis: _Samples, offset: Tensor | float, cells: int) -> Tensor:
+        return (_weights(axis.positions + offset, cells) * axis.shares[..., None]).sum(0)
 
-    offsets = of_level([sum(lengths[:i]) for i in range(len(levels))])
-    along = axis_weights(long, offsets, sum(lengths))
-    across = axis_weights(short, 0.0, breadth)
+    offsets = _of_level(chosen, [sum(lengths[:i]) for i in range(len(levels))])
+    along = matrix(axes[long], offsets, sum(lengths))  # (boxes, bins, cells)
+    across = matrix(axes[short], 0.0, breadth)
     strips = along.reshape(-1, sum(lengths)) @ atlas
-    strips = strips.reshape(int(boxes.shape[0]), pool.output_size[long], breadth, -1)
+    strips = strips.reshape(int(along.shape[0]), int(along.shape[1]), breadth, -1)
     return (across[:, None] @ strips).permute(0, 3, 1 + long, 1 + short)
 
 

@@ -28,7 +28,9 @@ def test_suppression_is_greedy_nms(seed):
 
 
 @pytest.mark.parametrize("size", [(608, 320), (288, 640)])
-@pytest.mark.parametrize(("levels", "ratio", "bins"), [(4, 2, 7), (1, 2, 14), (3, -1, (5, 7))])
+@pytest.mark.parametrize(
+    ("levels", "ratio", "bins"), [(4, 2, 7), (1, 2, 14), (2, 1, (5, 7)), (2, 3, 7), (3, -1, (5, 7))]
+)
 def test_roi_align(size, levels, ratio, bins):
     width, height = size
     boxes = random_boxes(60, width, height, levels)
@@ -40,6 +42,15 @@ def test_roi_align(size, levels, ratio, bins):
     expected = pool(pyramid, [boxes], [(height, width)])
     actual = roi_align(pool, list(pyramid.values()), boxes, height)
     torch.testing.assert_close(actual, expected, atol=2e-4, rtol=0)
+
+
+@pytest.mark.parametrize("fault", [torch.nan, torch.inf, -torch.inf])
+def test_a_box_that_is_no_number_spoils_only_itself(fault):
+    boxes, levels = random_boxes(3, 64, 64, 0), [torch.randn(1, 3, 16, 16)]
+    pool = MultiScaleRoIAlign(["0"], 7, 2)
+    expected = roi_align(pool, levels, boxes, 64)
+    boxes[0] = fault
+    torch.testing.assert_close(roi_align(pool, levels, boxes, 64)[1:], expected[1:])
 
 
 @pytest.mark.parametrize("seed", range(3))
