@@ -20,12 +20,12 @@ from benchmarks.contest import (
     STEEL_SIZE,
     Entry,
     name_of,
-    print_table,
     race,
     stock_checkpoint,
     through_api,
 )
 from benchmarks.mixed_stream import stream
+from benchmarks.tables import print_table
 from calibration_tool.calibration.bundles import calibrate_bundle
 from calibration_tool.calibration.frame_sets import DatasetFrames
 from calibration_tool.calibration.scoring import Scorer

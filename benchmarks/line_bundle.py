@@ -8,7 +8,7 @@ from pathlib import Path
 
 import typer
 
-from benchmarks.streams import Size, write_calibration_set
+from benchmarks.streams import Size, examples, write_labelled
 from calibration_tool.calibration.bundles import calibrate_bundle, commission_bundle
 from calibration_tool.commands.calibrate import DEFAULT_ALPHAS
 from edge_app.model.bundle import Bundle
@@ -32,7 +32,7 @@ def line_bundle(checkpoint: Path, labelled: Path, size: Size | None, out: Path) 
         done = commission_bundle(bundle)
     else:
         with tempfile.TemporaryDirectory() as folder:
-            data = write_calibration_set(labelled, size, Path(folder))
+            data = write_labelled(examples(labelled / "calibration", size), Path(folder))
             done = calibrate_bundle(bundle, data, GOALS)
     if not done.profiles:
         raise LineguardError(" ".join(done.refusals.values()))

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import typer
 
-from benchmarks.contest import GOAL, Entry, print_table, stock_checkpoint
+from benchmarks.contest import GOAL, Entry, stock_checkpoint
 from benchmarks.side_by_side import accuracy
+from benchmarks.tables import print_table
 from edge_app.backends import fastest_runtime, find_backend
 from edge_app.commands.timing import time_frames
 from edge_app.inspector import Inspector

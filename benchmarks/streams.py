@@ -22,6 +22,7 @@ from edge_app.model.preprocessing import parse_size
 from edge_app.system.images import encode_png
 
 Size = tuple[int, int]
+Example = tuple[np.ndarray, np.ndarray, str]  # pixels, a mask of 0 and 255, and the group
 
 LINE, WORST_CASE = 0.02, 1.0  # shares of defective frames
 
@@ -57,22 +58,20 @@ def write_frames(frames: Iterable[np.ndarray], folder: Path) -> Path:
     return folder
 
 
-def calibration_frames(
-    labelled: Path, size: Size | None
-) -> Iterator[tuple[np.ndarray, np.ndarray, str]]:
-    """The set's calibration split, made as a stream's frames are: pixels, 0/255 mask, group."""
+def examples(split: Path, size: Size | None) -> Iterator[Example]:
+    """Each photograph of a split once, made into a frame as a stream's are."""
     random = np.random.default_rng(1)
-    for whole, group in zip(*_split(labelled / "calibration"), strict=True):
+    for whole, group in zip(*_split(split), strict=True):
         cut = _cut(whole, size)
         mask = _repeat(cut.defects.astype(np.uint8) * 255, size)
         yield _with_noise(_repeat(cut.pixels, size), random), mask, group
 
 
-def write_calibration_set(labelled: Path, size: Size | None, folder: Path) -> Path:
+def write_labelled(frames: Iterable[Example], folder: Path) -> Path:
     for kind in ("images", "masks"):
         (folder / kind).mkdir(parents=True)
     rows = [("image", "group")]
-    for index, (pixels, mask, group) in enumerate(calibration_frames(labelled, size)):
+    for index, (pixels, mask, group) in enumerate(frames):
         (folder / f"images/{index}.png").write_bytes(encode_png(pixels))
         (folder / f"masks/{index}.png").write_bytes(encode_png(mask))
         rows.append((f"{index}.png", group))

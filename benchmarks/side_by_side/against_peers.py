@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.contest import SETTLE_SECONDS, name_of, print_table
+from benchmarks.contest import SETTLE_SECONDS, name_of
 from benchmarks.line_bundle import line_bundle
 from benchmarks.side_by_side.loop import Loop
 from benchmarks.side_by_side.peer import STRIDE, Peer
@@ -22,6 +22,7 @@ from benchmarks.side_by_side.peer_loop import PeerLoop
 from benchmarks.side_by_side.ultralytics_offline import MODELS
 from benchmarks.station_run import Report, loaded_station
 from benchmarks.streams import LINE, WORST_CASE, Size, defective_places, line_stream, write_frames
+from benchmarks.tables import print_table
 from edge_app.inspection.verdicts import Verdict
 from edge_app.inspector import Inspector
 from edge_app.model.preprocessing import parse_size

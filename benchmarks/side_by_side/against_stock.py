@@ -5,9 +5,10 @@ from pathlib import Path
 import torch
 
 from benchmarks import stock
-from benchmarks.contest import GOAL, STEEL_SIZE, Entry, name_of, print_table, race, through_api
+from benchmarks.contest import GOAL, STEEL_SIZE, Entry, name_of, race, through_api
 from benchmarks.side_by_side import accuracy
 from benchmarks.streams import LINE, WORST_CASE, as_bgr, line_stream
+from benchmarks.tables import print_table
 from edge_app.backends.processor import usable_cores
 
 _STRIP_SIZE = 1600, 256

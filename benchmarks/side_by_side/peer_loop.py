@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.side_by_side.loop import Loop
 from benchmarks.side_by_side.peer import Peer, Scorer
 from benchmarks.side_by_side.peer_exports import runtimes
-from benchmarks.streams import Size, calibration_frames
+from benchmarks.streams import Size, examples
 from calibration_tool.api import Calibrator, Refusal
 from edge_app.backends.processor import processor_name, usable_cores
 from edge_app.model.profiles import Risk
@@ -82,7 +82,7 @@ def fastest_runtime(peer: Peer, size: Size, example: np.ndarray) -> str:
 def _calibrate(
     score: Callable[[np.ndarray], np.ndarray], labelled: Path, size: Size | None, alpha: float
 ) -> float:
-    frames, masks, groups = zip(*calibration_frames(labelled, size), strict=True)
+    frames, masks, groups = zip(*examples(labelled / "calibration", size), strict=True)
     try:
         return Calibrator(map(score, frames), masks, groups).calibrate(Risk.ESCAPE, alpha).threshold
     except Refusal:

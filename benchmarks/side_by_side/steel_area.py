@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.contest import GOAL, STEEL_SIZE, Entry, print_table
+from benchmarks.contest import GOAL, STEEL_SIZE, Entry
 from benchmarks.side_by_side import accuracy
 from benchmarks.side_by_side.peer import Peer
 from benchmarks.side_by_side.peer_exports import EXPORT_SIZE
 from benchmarks.side_by_side.peer_loop import fastest_runtime
+from benchmarks.tables import print_table
 from calibration_tool.api import Refusal
 
 
