@@ -90,9 +90,9 @@ def _gather(levels: Sequence[Tensor], chosen: Tensor, rows: _Samples, columns: _
     width = int(across.shape[2])
     starts = down * columns.length + _of_level(chosen, [sum(sizes[:i]) for i in range(len(sizes))])
     as_rows, as_columns = (taps, 1, boxes, height, 1), (1, taps, boxes, 1, width)
-    cells = (starts.reshape(as_rows) + across.reshape(as_columns)).to(torch.int32)
-    # A NaN box casts to any number, and a GPU does not survive an index outside its table.
-    cells = cells.clamp(0, sum(sizes) - 1).reshape(-1)
+    cells = (starts.reshape(as_rows) + across.reshape(as_columns)).reshape(-1).abs()
+    # A NaN box would cast to any number, and a GPU does not survive an index outside its table.
+    cells = torch.where(cells < sum(sizes), cells, 0.0).to(torch.int32)
     weights = (down_weights.reshape(as_rows) * across_weights.reshape(as_columns)).reshape(-1, 1)
     table, bins = torch.cat(tables), boxes * height * width
     # A sum of terms, unlike one over an axis, fuses into one pass.
