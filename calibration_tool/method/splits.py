@@ -6,7 +6,7 @@ from itertools import chain, compress, islice, repeat
 
 import numpy as np
 
-from calibration_tool.method.bounds import expectation_bound, leading
+from calibration_tool.method.bounds import expectation_bound
 from calibration_tool.method.grid import THRESHOLDS, column_of
 from calibration_tool.method.losses import Units, flagged_share, unit_losses, unit_means
 from calibration_tool.method.selection import LossTable, is_trivial, last_valid
@@ -64,16 +64,18 @@ class Pool:
         sizes = calibrating.sum(axis=1, keepdims=True)
         totals = calibrating @ self._table.losses
         bounds, floors = expectation_bound(totals, sizes), totals[:, 1:2] / np.maximum(sizes, 1)
-        risks = testing @ self.losses / testing.sum(axis=1, keepdims=True)
-        areas = ~chosen @ self.areas / (~chosen).sum(axis=1, keepdims=True)
-        results = np.full((3, count, len(alphas)), np.nan)
-        for draw in range(count):
+        # An α's walk ends at the first bound above it, which is where their running maximum is.
+        highest = np.maximum.accumulate(bounds, axis=1)
+        columns = np.full((count, len(alphas)), -1)
+        for draw, floor in enumerate(floors[:, 0].tolist()):
             frames = list(chain.from_iterable(compress(self._units, chosen[draw].tolist())))
-            for place, alpha in enumerate(alphas):
-                found = last_valid(leading(bounds[draw] <= alpha), floors[draw, 0], alpha)
+            walks = highest[draw].searchsorted(alphas, "right").tolist()
+            for place, (alpha, steps) in enumerate(zip(alphas, walks, strict=True)):
+                found = last_valid(steps, floor, alpha)
                 if found and not is_trivial(frames, self.risk, column := self._columns[found]):
-                    outcome = THRESHOLDS[column], risks[draw, column], areas[draw, column]
-                    results[:, draw, place] = outcome
+                    columns[draw, place] = column
+        risks, areas = _means(self.losses, testing, columns), _means(self.areas, ~chosen, columns)
+        results = np.where(columns < 0, np.nan, [THRESHOLDS[columns], risks, areas])
         return Splits(np.array(alphas), *results)
 
     def draw(self, share: float, count: int, seed: int = 0) -> np.ndarray:
@@ -85,3 +87,10 @@ class Pool:
         draws = (random.permutation(total) < size for _ in repeat(None))
         testable = (chosen for chosen in draws if (self._applies & ~chosen).any())
         return np.array(list(islice(testable, count)))
+
+
+def _means(values: np.ndarray, members: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """(split, α): the mean of (unit, threshold) values over a split's members, at its columns."""
+    by_threshold = np.ascontiguousarray(values.T)
+    sums = [np.einsum("su,su->s", by_threshold[each], members) for each in columns.T]
+    return np.stack(sums, axis=1) / members.sum(axis=1, keepdims=True)
