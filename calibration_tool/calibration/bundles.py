@@ -26,7 +26,7 @@ from calibration_tool.calibration.frame_sets import (
 from calibration_tool.calibration.parity import Parity, check_parity
 from calibration_tool.calibration.promises import assumptions, overlap_checked, promise
 from calibration_tool.calibration.reference import keep_reference
-from calibration_tool.calibration.scoring import Scored, Scorer
+from calibration_tool.calibration.scoring import Scored, Scorer, Witness
 from calibration_tool.labels import LabelOptions
 from calibration_tool.method.choice import Choice, Refusal, choose
 from calibration_tool.method.measures import at_rule, measured_price
@@ -100,11 +100,14 @@ def calibrate_bundle(
 
 
 def commission_bundle(
-    bundle: Bundle, backend: str | None = None, precision: str | None = None
+    bundle: Bundle,
+    backend: str | None = None,
+    precision: str | None = None,
+    witness: Witness | None = None,
 ) -> Calibration:
     """Give this machine's runtime an engine and a λ̂ for each goal, unless it has them."""
     runtime = fastest_runtime(bundle, backend, precision)
-    with locked(bundle), Scorer(bundle, runtime) as scorer:
+    with locked(bundle), Scorer(bundle, runtime, witness) as scorer:
         before = read_profiles(bundle)
         _require_same_model(bundle, before)
         built = _build_engine(bundle, runtime, before)

@@ -128,13 +128,16 @@ class DatasetFrames:
 def store(frames: FrameSet, bundle: Bundle) -> None:
     """Put a set in the bundle, or mend the copy there. Without its index it is no set."""
     stored = CalibrationSet(bundle.path / FOLDER / frames.name, frames.index)
+    written: set[Path] = set()  # every sound frame of one size has the same file of labels
 
     def keep(frame: StoredFrame) -> None:
         try:
             stored.load(frame)
         except LineguardError:
             for file, image in zip(stored.files(frame), frames.load(frame), strict=True):
-                write_atomically(file, encode_png(image))
+                if file not in written:
+                    written.add(file)
+                    write_atomically(file, encode_png(image))
 
     list(in_parallel(keep, frames.index.frames))
     write_atomically(stored.path / INDEX, frames.index.to_bytes())

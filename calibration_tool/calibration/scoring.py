@@ -1,9 +1,11 @@
 """Labelled frames, scored through the station's own code."""
 
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 from rich.console import Console
 from rich.progress import track
 
@@ -13,10 +15,14 @@ from calibration_tool.calibration.score_cache import Counted
 from calibration_tool.labels import IGNORE
 from calibration_tool.method.counts import FrameCounts, count_frame
 from edge_app.backends import Runtime
+from edge_app.inspection.score_map import ScoreMap
 from edge_app.inspector import Inspector
 from edge_app.model.bundle import Bundle
 from edge_app.model.calibration_set import StoredFrame
 from edge_app.system.errors import LineguardError, NotInspected, Reason
+
+# Shown each frame that is scored, with its pixels, so that other work needs no inference.
+Witness = Callable[[StoredFrame, np.ndarray, ScoreMap], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +60,10 @@ class Scored:
 class Scorer:
     """A bundle on one runtime. The model is loaded only if some frames are not in the cache."""
 
-    def __init__(self, bundle: Bundle, runtime: Runtime) -> None:
+    def __init__(self, bundle: Bundle, runtime: Runtime, witness: Witness | None = None) -> None:
         self.bundle = bundle
         self.runtime = runtime
+        self._witness = witness
         self._inspector: Inspector | None = None
         self._scored: dict[tuple[str, int], Scored] = {}
 
@@ -82,25 +89,34 @@ class Scorer:
         fault = ""
         region = self.bundle.model.preprocessing.region
         inside = region.slices if region else ...  # the rest is never flagged, nor part of a share
-        for frame in track(
-            frames.index.frames,
+        listed = frames.index.frames
+        in_flight: deque[tuple[np.ndarray, np.ndarray]] = deque()  # a `tee` would hold dozens
+
+        def load(frame: StoredFrame) -> np.ndarray:
+            in_flight.append(frames.load(frame))
+            return in_flight[-1][0]
+
+        for frame, scores in track(
+            zip(listed, self.inspector.score_all(map(load, listed)), strict=True),
             "Scoring",
+            total=len(listed),
             console=console,
             transient=True,
             disable=not console.is_terminal,
         ):
-            pixels, labels = frames.load(frame)
-            try:
-                scores = self.inspector.score(pixels).values[inside]
-            except NotInspected as error:
-                fault = f"{frame.name}: {error}"
-                if error.reason is Reason.BACKEND_FAULT:
+            pixels, labels = in_flight.popleft()
+            if isinstance(scores, NotInspected):
+                fault = f"{frame.name}: {scores}"
+                if scores.reason is Reason.BACKEND_FAULT:
                     raise LineguardError(
                         f"The backend failed on {fault}. `lineguard doctor` checks its set-up."
-                    ) from error
-                counts.append(error.reason)
-            else:
-                counts.append(count_frame(scores, labels[inside], min_area=min_area, ignore=IGNORE))
+                    ) from scores
+                counts.append(scores.reason)
+                continue
+            values = scores.values[inside]
+            counts.append(count_frame(values, labels[inside], min_area=min_area, ignore=IGNORE))
+            if self._witness:
+                self._witness(frame, pixels, scores)
         if not any(isinstance(frame, FrameCounts) for frame in counts):
             raise LineguardError(
                 f"None of the {len(counts):,} frames can be inspected ({fault}). "

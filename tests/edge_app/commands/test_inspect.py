@@ -53,6 +53,17 @@ def test_a_folder_gives_a_line_and_a_mask_for_each_frame(lineguard, bundle, imag
     assert np.count_nonzero(masks["b.png"] == 255) == found[1]["flagged_pixels"] > 300
 
 
+def test_overlapping_a_long_folder_changes_no_line(lineguard, bundle, images, monkeypatch):
+    def told():
+        kept = "frame", "verdict", "reason", "flagged_pixels", "defects"
+        return [[line[key] for key in kept] for line in lines(lineguard("inspect", bundle, images))]
+
+    monkeypatch.setattr("edge_app.commands.inspect._OVERLAP_AFTER", float("inf"))
+    one_at_a_time = told()
+    monkeypatch.setattr("edge_app.commands.inspect._OVERLAP_AFTER", 0)
+    assert told() == one_at_a_time
+
+
 def test_masks_never_replace_photographs(lineguard, bundle, images):
     before = (images / "a.png").read_bytes()
     assert "not a mask" in lineguard("inspect", bundle, images, "--masks", images, fails=True).err
