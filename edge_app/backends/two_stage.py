@@ -15,7 +15,10 @@ class TwoStage:
     def __init__(self, windows: "Backend", whole: "Backend") -> None:
         self._windows = windows
         self._whole = whole
-        self.depth = windows.depth
+
+    @property
+    def depth(self) -> int:
+        return self._windows.depth
 
     def submit(self, tiles: Sequence[np.ndarray]) -> "Pending":
         pending = self._windows.submit(tiles)
