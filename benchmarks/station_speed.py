@@ -10,9 +10,10 @@ a plain loop of `Inspector.inspect` over the same frames in memory, and the two 
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import Enum
-from itertools import cycle
+from functools import partial
+from itertools import cycle, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -40,23 +41,28 @@ class Part(str, Enum):
     SIZES = "sizes"
 
 
-def api_rate(results: Iterator[Result], seconds: float) -> float:
-    next(results)
-    count, began = 0, time.perf_counter()
-    while (spent := time.perf_counter() - began) < seconds:
-        next(results)
-        count += 1
-    return count / spent
+def api_rate(
+    inspect: Callable[[Iterator[np.ndarray]], Iterator[Result]],
+    stream: Iterator[np.ndarray],
+    seconds: float,
+) -> float:
+    """Every frame is finished, or one that stayed in flight would slow the next loop."""
+    began = time.perf_counter()
+    results = inspect(takewhile(lambda _: time.perf_counter() < began + seconds, stream))
+    return sum(1 for _ in results) / (time.perf_counter() - began)
 
 
 def against_api(bundle: Path, frames: list[np.ndarray], folder: Path, rounds: int) -> str:
     with Inspector.open(bundle) as inspector, loaded_station(bundle, folder) as station:
         profile = inspector.profile()
-        plain = (inspector.inspect(pixels, profile) for pixels in cycle(frames))
-        overlapped = inspector.inspect_all(cycle(frames), profile)
+        stream = cycle(frames)
+        plain = partial(map, partial(inspector.inspect, profile=profile))
+        overlapped = partial(inspector.inspect_all, profile=profile)
+        api_rate(overlapped, stream, 0.5)  # each is slow at first
+        api_rate(plain, stream, 0.2)
         loop, whole, best = np.transpose(
             [
-                (api_rate(plain, 1.2), station.rate(1.8), api_rate(overlapped, 0.8))
+                (api_rate(plain, stream, 1.2), station.rate(1.8), api_rate(overlapped, stream, 1))
                 for _ in range(rounds)
             ]
         )
