@@ -64,7 +64,8 @@ def read_image(path: Path) -> np.ndarray:
 
 def image_hash(pixels: np.ndarray) -> str:
     """Identify a picture by its pixels, whatever file holds it and whether grey is kept as BGR."""
-    if pixels.ndim == 3 and (pixels == pixels[..., :1]).all():
+    parts = pixels[len(pixels) // 2], pixels  # one row settles it for most colour pictures
+    if pixels.ndim == 3 and all((part == part[..., :1]).all() for part in parts):
         pixels = pixels[..., 0]
     digest = hashlib.sha256(str(pixels.shape).encode())
     digest.update(np.ascontiguousarray(pixels).data)

@@ -1,6 +1,8 @@
 """A bundle's reference: measured once for each model, runtime and calibration set, then cached."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from functools import cache
 
 import numpy as np
 
@@ -36,25 +38,39 @@ def load_reference(
 
 
 def cached_looks(
-    bundle: Bundle, profile: Profile, between_frames: Callable[[], None] = lambda: None
+    bundle: Bundle,
+    profile: Profile,
+    between_frames: Callable[[], None] = lambda: None,
+    known: Mapping[str, np.ndarray] | None = None,
 ) -> np.ndarray:
-    """Read the cache, or else score the calibration set on an inspector of its own."""
+    """Read the cache, or else score the calibration set on an inspector of its own.
+
+    Looks that are `known` on the profile's runtime, by their image's hash, are not scored again.
+    """
+    key = reference_key(profile)
     return cached_array(
-        "drift", reference_key(profile), lambda: _measure_set(bundle, profile, between_frames)
+        "drift", key, lambda: _measure_set(bundle, profile, between_frames, known or {})
     )
 
 
 def _measure_set(
-    bundle: Bundle, profile: Profile, between_frames: Callable[[], None]
+    bundle: Bundle,
+    profile: Profile,
+    between_frames: Callable[[], None],
+    known: Mapping[str, np.ndarray],
 ) -> np.ndarray:
     """One row for each frame: its group's number, whether it is defective, and its look."""
     frames = CalibrationSet.open(bundle, profile.calibration_set)
     rows = []
-    with Inspector(bundle, profile.runtime) as inspector:
+    with ExitStack() as loaded:
+        inspector = cache(lambda: loaded.enter_context(Inspector(bundle, profile.runtime)))
         for group, frame in spread_over_groups(frames.frames)[:MAX_FRAMES]:
             between_frames()
             try:
-                rows.append([group, frame.defective, *look_at(inspector, frames.pixels(frame))])
+                look = known.get(frame.image)
+                if look is None:
+                    look = look_at(inspector(), frames.pixels(frame))
+                rows.append([group, frame.defective, *look])
             except NotInspected as error:
                 if error.reason is Reason.BACKEND_FAULT:
                     raise LineguardError(f"The calibration set was not scored: {error}.") from error
