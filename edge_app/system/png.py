@@ -4,6 +4,7 @@ Each row is stored as its difference from the one above, and is compressed by IS
 """
 
 import struct
+import zlib
 from collections.abc import Iterator
 
 import cv2
@@ -17,24 +18,25 @@ _UP = 2  # the filter
 _BAND_BYTES = 1 << 20  # that are filtered at once, so that a large frame is not copied whole
 
 
-def encode_png(pixels: np.ndarray) -> bytes:
+def encode_png(pixels: np.ndarray, compress: bool = True) -> bytes:
     """Grey, BGR or BGRA pixels, uint8 or uint16."""
     if pixels.dtype not in (np.uint8, np.uint16) or not pixels.size:
         raise ValueError(f"a PNG file cannot hold {pixels.dtype} pixels of shape {pixels.shape}")
     height, width, channels = np.atleast_3d(pixels).shape
-    return _file(_differences(pixels), width, height, 8 * pixels.itemsize, channels)
+    return _file(_differences(pixels), (width, height, 8 * pixels.itemsize, channels), compress)
 
 
 def encode_mask(bits: np.ndarray, width: int) -> bytes:
     """8-bit pixels of 0 and 255, from rows that `np.packbits` has packed."""
-    return _file(_unpacked(bits, width), width, len(bits), 8, 1)
+    return _file(_unpacked(bits, width), (width, len(bits), 8, 1), compress=True)
 
 
-def _file(bands: Iterator[np.ndarray], width: int, height: int, depth: int, channels: int) -> bytes:
+def _file(bands: Iterator[np.ndarray], form: tuple[int, int, int, int], compress: bool) -> bytes:
     """Each row of a band begins with its filter."""
+    width, height, depth, channels = form
     header = struct.pack(">IIBB3x", width, height, depth, _COLOUR_TYPES[channels])
     parts = [_SIGNATURE, *_chunk(b"IHDR", header)]
-    compressor = isal_zlib.compressobj(1)
+    compressor = isal_zlib.compressobj(1) if compress else zlib.compressobj(0)
     for band in bands:
         if compressed := compressor.compress(band.data):
             parts += _chunk(b"IDAT", compressed)
@@ -60,8 +62,7 @@ def _differences(pixels: np.ndarray) -> Iterator[np.ndarray]:
 def _unpacked(bits: np.ndarray, width: int) -> Iterator[np.ndarray]:
     for rows in _bands(bits, width):
         lines = np.zeros((len(rows), 1 + width), np.uint8)  # with no filter
-        marked = rows.any(axis=1)
-        lines[marked, 1:] = np.negative(np.unpackbits(rows[marked], axis=1, count=width))
+        np.negative(np.unpackbits(rows, axis=1, count=width), out=lines[:, 1:])
         yield lines
 
 

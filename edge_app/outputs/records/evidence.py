@@ -1,5 +1,6 @@
 """Keeping the frames that did not pass, without taking the time that inspection needs."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable
@@ -20,8 +21,10 @@ from edge_app.system.writer import Writer
 # A burst waits in this much memory, or in more where that is fewer outcomes than `_LEAST_WAITING`.
 WAITING_BYTES, _MOST_BYTES = 128 << 20, 1 << 30
 _LEAST_WAITING = 16
-# Of one core, for encoding while verdicts are pressed for time: more when cores are spare.
+# Of one core, for compressing: more when cores are spare. Past it, frames are saved as they are.
+# While verdicts are pressed for time, it is for all of the saving.
 _LEAST_SHARE, _MOST_SHARE = 0.05, 0.5
+_SHARE_SECONDS = 2.0  # over which that share is reckoned
 _PRESSED_SECONDS = 1.0  # after the last verdict that was
 _BATCH_BYTES = 4 << 20  # of frames, in one transaction
 _PERIOD_SECONDS = 0.1
@@ -41,11 +44,11 @@ class _Picture:
     def size(self) -> int:
         return self.pixels.nbytes + sum(mask.nbytes for mask in self.masks if mask is not None)
 
-    def row(self) -> tuple[object, ...]:
+    def row(self, compress: bool) -> tuple[object, ...]:
         height, width = self.pixels.shape[:2]
         empty = np.zeros((height, 1), np.uint8)
         masks = (encode_mask(empty if bits is None else bits, width) for bits in self.masks)
-        return (*self.about, encode_png(self.pixels), *masks)
+        return (*self.about, encode_png(self.pixels, compress), *masks)
 
 
 class EvidenceWriter(Writer):
@@ -68,6 +71,7 @@ class EvidenceWriter(Writer):
         self._added_bytes = self._written_bytes = 0  # each has one thread that adds to it
         self._lost, self._lost_at = 0, -_ALARM_SECONDS
         self._pressed_at = -_PRESSED_SECONDS
+        self._compresses_from = -math.inf
 
     @property
     def fault(self) -> str | None:
@@ -113,16 +117,20 @@ class EvidenceWriter(Writer):
         return self._added_bytes - self._written_bytes < limit
 
     def write(self) -> None:
-        began, stopping = time.thread_time(), self._stopping.is_set()
-        until = time.monotonic() + _STOP_SECONDS * stopping
-        self._write_batch()
+        began, now = time.thread_time(), self._clock.steady()
+        until = time.monotonic() + _STOP_SECONDS * self._stopping.is_set()
+        compress = now >= self._compresses_from
+        self._write_batch(compress)
         while self._waiting and time.monotonic() < until:
-            self._write_batch()
-        pause = (time.thread_time() - began) * (1 / self._share() - 1)
-        pressed = self._clock.steady() - self._pressed_at < _PRESSED_SECONDS
-        self.period = max(0 if self._waiting else _PERIOD_SECONDS, pause * pressed)
+            self._write_batch(compress=False)
+        spent = time.thread_time() - began
+        earned_in = spent / self._share()
+        if compress:
+            self._compresses_from = max(self._compresses_from, now - _SHARE_SECONDS) + earned_in
+        pressed = now - self._pressed_at < _PRESSED_SECONDS
+        self.period = max(0 if self._waiting else _PERIOD_SECONDS, (earned_in - spent) * pressed)
 
-    def _write_batch(self) -> None:
+    def _write_batch(self, compress: bool) -> None:
         """Nothing leaves the queue until it is committed."""
         batch: list[_Picture] = []
         outcomes = size = 0
@@ -132,7 +140,7 @@ class EvidenceWriter(Writer):
             outcomes += 1
         if not batch:
             return
-        rows = [picture.row() for picture in batch]
+        rows = [picture.row(compress) for picture in batch]
         with self._file.transaction() as connection:
             connection.executemany(
                 "INSERT OR REPLACE INTO evidence (sequence, camera, decided_at, bit_depth, "

@@ -1,4 +1,5 @@
 import io
+from itertools import product
 
 import cv2
 import numpy as np
@@ -20,8 +21,9 @@ def test_other_readers_get_every_pixel_back(monkeypatch, dtype, channels):
     random = np.random.default_rng(0)
     for size in [(1, 1), (1, 700), (700, 1), *random.integers(2, 90, (5, 2))]:
         pixels = random.integers(0, np.iinfo(dtype).max + 1, (*size, *channels), dtype)
-        for given in (pixels, pixels[::-1, ::2], np.asfortranarray(pixels)):
-            found = read(png.encode_png(given))
+        layouts = pixels, pixels[::-1, ::2], np.asfortranarray(pixels)
+        for given, compress in product(layouts, (True, False)):
+            found = read(png.encode_png(given, compress))
             assert found.dtype == dtype and found.shape[:2] == given.shape[:2]
             assert (found.reshape(given.shape) == given).all()
 

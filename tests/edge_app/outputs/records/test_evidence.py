@@ -66,3 +66,17 @@ def test_pictures_wait_for_inspection_only_while_verdicts_are_near_their_deadlin
         assert pause(books, waited=0.6) > 0
         books.steady += 2
         assert pause(books, waited=0.4) == 0
+
+
+def test_frames_that_come_faster_than_they_can_be_compressed_are_saved_as_they_are(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(evidence, "_SHARE_SECONDS", 0)
+    with Books(tmp_path) as books:
+        for seconds in (0, 0, 60):
+            books.steady += seconds
+            books.add("REJECT", pixels=noise(0))
+            books.write()
+    kept = [books.history.evidence(number, "top") for number in (1, 2, 3)]
+    assert [len(one.frame) < noise(0).nbytes for one in kept] == [True, False, True]
+    assert all((one.pixels() == noise(0)).all() for one in kept)
