@@ -14,6 +14,7 @@ from edge_app.model import profiles
 from edge_app.model.bundle import Bundle
 from edge_app.model.image_limits import ImageLimits
 from edge_app.model.profiles import PROFILES, read_profiles
+from edge_app.outputs.drift.store import cached_looks
 from edge_app.system.errors import LineguardError
 from tests.calibration_tool.strip_folders import CPU, change_model
 
@@ -78,7 +79,11 @@ def test_the_device_gets_its_own_thresholds_once(lineguard, shipped, device, own
     assert all(thresholds(shipped)[name] < workstation[name] for name in workstation)
     with Inspector.open(shipped.path) as inspector:
         assert inspector.profile("fnr-0.1").runtime.backend == "accelerator"
-    assert any((own_cache / "drift").iterdir())
+        assert device.loads == 2  # this one, and one that gave the drift reference too
+        (kept,) = (own_cache / "drift").iterdir()
+        looks = np.load(kept)
+        kept.unlink()
+        np.testing.assert_array_equal(looks, cached_looks(shipped, inspector.profile("fnr-0.1")))
     device.loads, written = 0, (shipped.path / PROFILES).stat().st_mtime_ns
     assert "All is current" in lineguard("commission", shipped.path).out
     assert (device.loads, (shipped.path / PROFILES).stat().st_mtime_ns) == (0, written)
