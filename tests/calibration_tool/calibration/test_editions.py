@@ -6,20 +6,34 @@ import pytest
 
 from calibration_tool.calibration import editions
 from calibration_tool.calibration.bundles import commission_bundle
+from edge_app.commands.cli import main
 from edge_app.model.bundle import Bundle
 from edge_app.model.profiles import PROFILES, read_profiles
 from edge_app.system.errors import LineguardError
-from tests.calibration_tool.strip_folders import CPU
+from tests.calibration_tool.strip_folders import CPU, strip_bundle, strip_folder
+
+
+@pytest.fixture(scope="module")
+def thrice_calibrated(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("editions")
+    bundle, books = strip_bundle(folder / "bundle"), []
+    data, other_data = strip_folder(folder / "data"), strip_folder(folder / "other", seed=1)
+    for arguments in ([data, "--alpha", 0.1], ["--alpha", 0.2], [other_data]):
+        with pytest.raises(SystemExit, match="0"):
+            main([*map(str, ("calibrate", bundle.path, *arguments, *CPU))])
+        books.append(read_profiles(bundle))
+    return bundle, books
 
 
 @pytest.fixture
-def books(lineguard, bundle, data, other_data):
+def bundle(thrice_calibrated, tmp_path):
+    return Bundle.open(shutil.copytree(thrice_calibrated[0].path, tmp_path / "bundle"))
+
+
+@pytest.fixture
+def books(thrice_calibrated):
     """The bundle's profiles after each of three calibrations."""
-    books = []
-    for arguments in ([data, "--alpha", 0.1], ["--alpha", 0.2], [other_data]):
-        lineguard("calibrate", bundle.path, *arguments, *CPU)
-        books.append(read_profiles(bundle))
-    return books
+    return thrice_calibrated[1]
 
 
 def test_rollbacks_walk_back_and_can_be_undone(lineguard, bundle, books):
