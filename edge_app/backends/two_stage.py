@@ -15,6 +15,7 @@ class TwoStage:
     def __init__(self, windows: "Backend", whole: "Backend") -> None:
         self._windows = windows
         self._whole = whole
+        self._tried = False
 
     @property
     def depth(self) -> int:
@@ -25,6 +26,9 @@ class TwoStage:
 
         def collect() -> list["Outputs"]:
             outputs = pending()
+            if not self._tried:  # so that a trial frame tries both graphs, and warms both up
+                self._whole.run(tiles[:1])
+                self._tried = True
             crowded = [place for place, tile in enumerate(outputs) if tile["crowded"][0]]
             if crowded:
                 again = self._whole.run([tiles[place] for place in crowded])

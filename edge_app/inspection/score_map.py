@@ -57,7 +57,8 @@ class ScoreMap:
                 logits = tile["classes"][0]
                 cells = points[own] * logits.shape[:0:-1] / self.layout.input_size
                 columns, rows = cells.astype(int).T
-                labels[own] = logits[:, rows, columns].argmax(0) + 1
+                there = logits[:, rows, columns]  # all 0 outside a two-stage graph's windows
+                labels[own] = (there.argmax(0) + 1) * there.any(0)
             elif "detections" in tile:
                 table, point = tile["detections"], points[own, None]
                 near = (table[:, :2] - _BOX_MARGIN <= point) & (

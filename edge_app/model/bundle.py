@@ -70,7 +70,8 @@ class Graph:
     Input `frame`: uint8 (1, height, width, channels). Outputs, all float32:
     - `scores` (1, h, w): probabilities that cover the input, at its resolution or a lower one;
     - `summary` (3,), optional: the lowest, the highest and the sum of `scores`;
-    - `classes` (1, classes, h, w), optional: logits of classes 1, 2, ... at any resolution;
+    - `classes` (1, classes, h, w), optional: logits of classes 1, 2, ... at any resolution,
+      which are all 0 where the model did not look;
     - `detections` (K, 6), optional: x0, y0, x1, y1, score, class; unused rows have score 0;
     - `budget_full` (1,), optional: 1 where a top-K budget may have cut a detection;
     - `crowded` (1,), in a two-stage graph: 1 where the ordinary graph must score the tile instead.

@@ -1,21 +1,26 @@
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import pytest
 import torch
+from onnx import numpy_helper
 
 from edge_app.backends import fastest_runtime
 from edge_app.backends.torch_graph import TorchGraph
+from edge_app.backends.two_stage import TwoStage
 from edge_app.inspector import Inspector
 from edge_app.model.bundle import Bundle
 from edge_app.model.preprocessing import Preprocessing
-from edge_app.system.errors import LineguardError
+from edge_app.system.errors import LineguardError, NotInspected
 from export.camera import Camera
 from export.graph import FixedGraph
 from export.pipeline import export_checkpoint
 from export.training.checkpoint import Checkpoint
 from export.two_stage import TwoStageGraph
 from tests import tensorrt_rtx
+from tests.edge_app.backends.test_gpu_queue import build, gpu  # noqa: F401
 from tests.export import dark_spots
 from tests.torch_threads import one_torch_thread  # noqa: F401
 
@@ -72,13 +77,61 @@ def test_only_a_crowded_tile_is_scored_whole(bundles, backend):
     assert np.median(staged[:, :1000]) < np.median(whole[:, :1000]) / 100
 
 
-def test_the_torch_backends_operators_agree(bundles):
-    bundle, tile = bundles[1], dark_spots.frame(TILE, [(300, 150)])[0][None]
+def test_frames_in_flight_on_a_gpu_each_get_their_own_crowded_tiles(bundles, gpu):  # noqa: F811
+    bundle, maps = bundles[1], []
+    spots = [[(x, 40) for x in range(left, left + 800, 100)] for left in (20, 1100)]
+    frames = [dark_spots.frame(FRAME, each)[0] for each in (*spots, [(300, 150)], spots[0])]
+    for graph in bundle.graphs("fp32"):
+        build(graph)
+    for backend in ("tensorrt", "onnxruntime"):
+        with Inspector(bundle, fastest_runtime(bundle, backend, "fp32")) as inspector:
+            scores = list(inspector.score_all(frames))
+        maps.append([each.values for each in scores])
+        whole = [["crowded" not in tile for tile in each.outputs] for each in scores]
+        assert whole == [[True, False], [False, True], [False, False], [True, False]]
+    np.testing.assert_allclose(*maps, atol=1e-5)
+
+
+def test_the_first_frame_tries_the_ordinary_graph_though_no_tile_is_crowded():
+    ran = []
+    windows = SimpleNamespace(submit=lambda tiles: lambda: [{"crowded": [0]} for _ in tiles])
+    backend = TwoStage(windows, SimpleNamespace(run=ran.append))
+    for _ in range(2):
+        assert backend.submit(["a", "b"])() == [{"crowded": [0]}] * 2
+    assert ran == [["a"]]
+
+
+def test_a_defect_outside_the_windows_is_given_no_class(bundles):
+    with Inspector(bundles[1], fastest_runtime(bundles[1], "onnxruntime")) as inspector:
+        scores = inspector.score(dark_spots.frame(FRAME, [(300, 150)])[0])
+    unseen = np.unravel_index(scores.values.argmin(), scores.values.shape)[::-1]
+    inside, outside = scores.classes_at(np.array([(304, 154), unseen]), 2)
+    assert inside in (1, 2) and outside == 0
+
+
+@pytest.mark.parametrize("backend", ["onnxruntime", "openvino"])
+def test_a_nan_in_the_scout_leaves_the_frame_not_inspected(bundles, tmp_path, backend):
+    staged, whole = (graph.content for graph in bundles[1].graphs("fp32"))
+    model = onnx.load_from_string(staged)
+    scout = next(node for node in model.graph.node if node.op_type == "Conv")
+    bias = next(tensor for tensor in model.graph.initializer if tensor.name == scout.input[2])
+    model.graph.initializer.append(numpy_helper.from_array(np.full(bias.dims, np.nan, "f4"), "nan"))
+    scout.input[2] = "nan"
+    graphs = {"fp32": whole}, {"fp32": model.SerializeToString()}
+    bundle = Bundle.create(tmp_path, bundles[1].model, *graphs)
+    inspector = Inspector(bundle, fastest_runtime(bundle, backend, "fp32"))
+    with inspector, pytest.raises(NotInspected, match="NaN"):
+        inspector.score(dark_spots.frame(FRAME, [])[0])
+
+
+def test_the_torch_backends_operators_agree_on_a_batch(bundles):
+    bundle = bundles[1]
+    tiles = np.stack([dark_spots.frame(TILE, [spot])[0][None] for spot in ((300, 150), (730, 40))])
     with Inspector(bundle, fastest_runtime(bundle, "onnxruntime")) as inspector:
-        (expected,) = inspector.infer([tile])
-    outputs = TorchGraph(bundle.graphs("fp32")[0].content, torch.device("cpu"))(torch.tensor(tile))
-    assert np.allclose(outputs["scores"], expected["scores"], atol=1e-5)
-    assert not outputs["crowded"]
+        expected = [tile["scores"] for tile in inspector.infer(tiles)]
+    outputs = torch.vmap(TorchGraph(bundle.graphs("fp32")[0].content))(torch.tensor(tiles))
+    assert np.allclose(outputs["scores"], expected, atol=1e-5)
+    assert not outputs["crowded"].any()
 
 
 def test_tensorrt_builds_it(bundles):
