@@ -17,7 +17,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from http.client import HTTPConnection
@@ -64,7 +64,7 @@ class Report:
 class Plc:
     def __init__(self, port: int) -> None:
         self._client = ModbusTcpClient(_HOST, port=port, timeout=60, retries=0)
-        self._words = [0] * (RESULT["result_count"].address + 2)
+        self._words: Sequence[int] = [0] * (RESULT["result_count"].address + 2)
         self._beats = 0
         coil = np.frombuffer(b"bench-coil", ">u2").tolist()
         self._client.write_registers(COMMANDS["coil_id"].address, coil)
@@ -99,12 +99,14 @@ class LoadedStation:
         self._data = data
         self._spell = 0.0, 0.0  # by the wall clock
 
-    def rate(self, seconds: float) -> float:
-        """Outcomes a second over a spell of at least that length, between two changes of count."""
+    def rate(self, seconds: float, multiple: int = 1) -> float:
+        """Outcomes a second, over at least that time and a whole `multiple` of outcomes."""
         self._signal("resume")
         self._count_after(_SETTLE_SECONDS)
         first, began = self.outcomes, time.time()
         self._count_after(seconds)
+        while (self.outcomes - first) % multiple:
+            self._count_after(0)
         self._spell = began, time.time()
         self._signal("suspend")
         return (self.outcomes - first) / (self._spell[1] - began)

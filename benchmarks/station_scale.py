@@ -16,8 +16,8 @@ from edge_app.model.profiles import PROFILES, ProfileBook, revision_of
 from edge_app.system.documents import write_document
 
 CAMERAS = (1, 4, 16)
-SIZES = ((2048, 1024), (4096, 2048), (8192, 4096))
-_LEAST_REJECTS = 6
+SIZES = ((4096, 512), (4096, 2048), (8192, 4096))
+_PHOTOGRAPHS = 3  # which differ in cost, so each is timed equally often
 
 
 def cameras(bundle: Path, frames: Path, rounds: int) -> Iterator[str]:
@@ -36,12 +36,12 @@ def sizes(bundle: Path, labelled: Path, wanted: tuple[Size, ...] = SIZES) -> Ite
     """Every frame is defective, and is a photograph mirrored up to the size."""
     for size in wanted:
         with tempfile.TemporaryDirectory() as name:
-            frames = write_frames(line_stream(labelled, 3, WORST_CASE, size), Path(name, "frames"))
+            frames = write_frames(
+                line_stream(labelled, _PHOTOGRAPHS, WORST_CASE, size), Path(name, "frames")
+            )
             with loaded_station(resized(bundle, size, Path(name, "bundle")), frames) as station:
-                seconds = [1 / station.rate(3)]
-                while station.outcomes < _LEAST_REJECTS:
-                    seconds.append(1 / station.rate(3))
-        each, megapixels = np.mean(seconds), size[0] * size[1] / 1e6
+                each = 1 / station.rate(3, _PHOTOGRAPHS)
+        megapixels = size[0] * size[1] / 1e6
         yield (
             f"{size[0]}x{size[1]} {1000 * each:.0f} ms a frame, "
             f"{1000 * each / megapixels:.1f} ms a megapixel\n    {station.report}"
