@@ -66,7 +66,7 @@ def _compare(box, listed, laid, rows: int, totals: Counter) -> None:
 
 def _with_thresholds(path: Path, profile: Profile, out: Path) -> Bundle:
     bundle = Bundle.open(path)
-    copy = Bundle.create(out, bundle.model, {"fp32": bundle.graph("fp32").content})
+    copy = Bundle.create(out, bundle.model, *bundle.contents())
     guard = {("guard", 0.05): (profile.pass_below, profile.reject_from, profile.threshold)}
     return set_thresholds(copy, guard, profile.runtime.backend, min_area=profile.goal.min_area)
 

@@ -8,6 +8,7 @@ epochs: 300
 batch_size: 48
 instance_images: 48
 crop: null
+mining: false
 augmentation: flip
 first_stage_until: 1
 optimizer: sgd

@@ -20,7 +20,7 @@ _MARGIN = 16  # of a window, which only gives context: as between tiles
 _PITCH = _WINDOW - 2 * _MARGIN
 _LOOKED_AT = 0.2  # the windows' area, as a share of the tile's
 _FEWEST_WINDOWS = 3
-_SOMETHING = 0.05  # the score from which a window holds something
+_SOMETHING = 0.25  # the score from which a window holds something
 # No score is below the scout's times this. Outside the windows that is all there is, and it
 # spares FNR a floor.
 _UNSEEN = 1e-3

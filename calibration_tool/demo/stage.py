@@ -68,7 +68,7 @@ def calibrate(folder: Path) -> Calibration:
     Bundle.create(
         folder / "bundle",
         shipped.model.model_copy(update={"preprocessing": preprocessing}),
-        {name: shipped.graph(name).content for name in shipped.manifest.graphs},
+        *shipped.contents(),
     )
     for kind in ("images", "masks"):
         (folder / "labelled" / kind).mkdir(parents=True)

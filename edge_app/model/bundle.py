@@ -153,6 +153,13 @@ class Bundle:
         sha256 = self.manifest.two_stage.get(name)
         return [*([self._read(name, _TWO_STAGE, sha256)] if sha256 else []), self.graph(name)]
 
+    def contents(self) -> tuple[dict[GraphName, bytes], dict[GraphName, bytes]]:
+        """Every graph, as `create` takes them."""
+        return (
+            {name: self.graph(name).content for name in self.manifest.graphs},
+            {name: self.graphs(name)[0].content for name in self.manifest.two_stage},
+        )
+
     def _read(self, name: GraphName, suffix: str, expected: str) -> Graph:
         file = self.path / "graphs" / f"{name}{suffix}.onnx"
         content = read_part(file, _MAX_GRAPH_BYTES)

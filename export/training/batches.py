@@ -1,6 +1,7 @@
-"""The batch for each step. It depends on the seed and the step alone, so a run can resume."""
+"""Each step's batch. It depends on the seed, the step and what was mined, so a run can resume."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
@@ -13,12 +14,14 @@ from calibration_tool.labels import IGNORE
 from edge_app.system.errors import LineguardError
 from export.training.augment import Crop, flipped_crop, paste_defects, relight, warped_crop
 from export.training.examples import Example, defects_of, labels_of
+from export.training.false_alarms import Spot
 from export.training.recipe import Recipe
 
 _PLAIN = 0.2  # the share of crops that are only mirrored, as the camera might have given them
 _DEFECTIVE = 0.4  # the least share of crops from defective frames, however rare those are
 _PASTE = 0.5  # the share of defect-free crops that are given another frame's defects
 _REVIEWED = 0.25  # the share of crops that are kept for reviewed frames, however few those are
+_MINED = 0.15  # the share of crops that show a false alarm, once some have been mined
 _MOST_INSTANCES = 32  # in one crop's targets, the largest first
 
 
@@ -56,6 +59,7 @@ class Batches(Dataset[Batch]):
         self.blank = blank
         self.rank = rank
         self.reviewed = reviewed
+        self.mined: Sequence[Spot] = ()
         self.defective = [example for example in examples if example.defect_area]
         self.sound = [example for example in examples if not example.defect_area]
         if not self.defective:
@@ -90,6 +94,9 @@ class Batches(Dataset[Batch]):
     def _draw(self, random: np.random.Generator) -> Crop:
         if self.reviewed and random.random() < _REVIEWED:
             return self._draw_reviewed(random)
+        if self.mined and random.random() < _MINED:
+            number, *point = self.mined[int(random.integers(len(self.mined)))]
+            return self._draw_from(replace(self.examples[number], points=np.array([point])), random)
         if self.recipe.augmentation == "flip" or random.random() < _PLAIN:
             example = self.examples[int(random.integers(len(self.examples)))]
             return flipped_crop(example, self.crop, random)
@@ -104,7 +111,10 @@ class Batches(Dataset[Batch]):
     def _draw_reviewed(self, random: np.random.Generator) -> Crop:
         """Each kind is as likely, so that two frames of a new class count among many overruled."""
         kind = self.reviewed[int(random.integers(len(self.reviewed)))]
-        example = kind[int(random.integers(len(kind)))]
+        return self._draw_from(kind[int(random.integers(len(kind)))], random)
+
+    def _draw_from(self, example: Example, random: np.random.Generator) -> Crop:
+        """Often unchanged, since it is as the camera gave it that this frame fooled a model."""
         if self.recipe.augmentation == "flip" or random.random() < 0.5:
             return flipped_crop(example, self.crop, random)
         image, marks = warped_crop(example, self.crop, random)

@@ -11,12 +11,13 @@ from export.training.network import has_dense_head
 from export.training.scout import has_scout, scout_loss
 
 _CLASS_WEIGHT = 0.1
-_PEAK_WEIGHT = 0.05
+_PEAK_WEIGHT = 0.25
+_SMALL_WEIGHT = 0.25
 _INSTANCE_WEIGHT = 0.1  # beside a dense head; its few images make it the noisier gradient
 
 
 def defect_loss(logits: Tensor, labels: Tensor, miss_weight: float = 1) -> Tensor:
-    """Cross-entropy, Dice over the batch, and Dice by image, so that small defects count too."""
+    """Cross-entropy and Dice, over the batch and by image, so that small defects count too."""
     logits = functional.interpolate(logits, labels.shape[1:], mode="bilinear")[:, 0]
     known = (labels != IGNORE).float()
     truth = (labels != 0) * known
@@ -27,16 +28,24 @@ def defect_loss(logits: Tensor, labels: Tensor, miss_weight: float = 1) -> Tenso
     shared, area = (scores * truth).sum((1, 2)), truth.sum((1, 2))
     total = scores.sum((1, 2)) + area
     pooled = 1 - (2 * shared.sum() + 1) / (total.sum() + 1)
-    by_image = ((1 - (2 * shared + 1) / (total + 1)) * (area > 0)).sum()
-    return entropy + (pooled + by_image / (area > 0).sum().clamp(min=1)) / 2
+    dice = _mean_where(1 - (2 * shared + 1) / (total + 1), area > 0)
+    missed = (functional.softplus(-logits) * truth).sum((1, 2)) / area.clamp(min=1)
+    return entropy + (pooled + dice) / 2 + _SMALL_WEIGHT * _mean_where(missed, area > 0)
 
 
 def peak_loss(logits: Tensor, labels: Tensor) -> Tensor:
-    """The worst pixel of each defect-free crop: it is all that a false reject takes."""
-    sound = ((labels == 0) | (labels == IGNORE)).flatten(1).all(1)
-    known = _resize_labels(labels, logits.shape[2:]) == 0
-    peaks = logits[:, 0].masked_fill(~known, -torch.inf).amax((1, 2))
-    return (functional.softplus(peaks) * sound).sum() / sound.sum().clamp(min=1)
+    """A verdict rests on one pixel: a sound crop's worst, or the best of a crop's defects."""
+    logits, pixels = logits[:, 0], ((labels != 0) & (labels != IGNORE)).float()
+    defects = functional.adaptive_max_pool2d(pixels, (logits.shape[1], logits.shape[2])) > 0
+    defective = defects.flatten(1).any(1)
+    sound = _resize_labels(labels, logits.shape[1:]) == 0
+    worst, best = (logits.masked_fill(~cells, -1e4).amax((1, 2)) for cells in (sound, defects))
+    false_alarm = _mean_where(functional.softplus(worst), ~defective)
+    return false_alarm + _mean_where(functional.softplus(-best), defective)
+
+
+def _mean_where(values: Tensor, counted: Tensor) -> Tensor:
+    return (values * counted).sum() / counted.sum().clamp(min=1)
 
 
 def class_loss(logits: Tensor, labels: Tensor) -> Tensor:

@@ -27,6 +27,7 @@ class Recipe(Document):
     crop: int | None = Field(192, ge=64, le=4096)  # None: whole tiles
     instance_images: PositiveInt = 2  # how many of a batch also train the instance heads
     augmentation: Literal["full", "flip"] = "full"
+    mining: bool = True  # of the sound frames' false alarms
     first_stage_until: float = Field(0.2, ge=0, le=1)  # the share of the run; then it is frozen
 
     optimizer: Literal["adamw", "sgd"] = "adamw"

@@ -7,13 +7,9 @@ from dataclasses import replace
 import numpy as np
 from torchvision.models.detection import MaskRCNN
 
-from edge_app.model.preprocessing import Preprocessing, resize
+from edge_app.model.preprocessing import Preprocessing
 from export.training.examples import Example, Surveyed
-from export.training.validation import frame_scores
-
-_SPOTS = 3  # in one frame
-_APART = 64  # pixels
-_RIVAL = 0.25  # a lesser spot counts if it scores this share of the worst one
+from export.training.false_alarms import worst_spots
 
 
 def reviewed_by_kind(
@@ -36,23 +32,10 @@ def aim_at_false_alarms(
     """Point each overruled frame's crops at what stopped it, which random ones would miss."""
 
     def aim(frame: Surveyed, example: Example) -> Example:
-        layout = preprocessing.layout(frame.size)
-        scores = frame_scores(network, example.image, layout)[layout.region.slices]
-        known = resize(scores, layout.scaled_size) * (example.marks == 0)
-        return replace(example, points=_worst_spots(known))
+        spots = [spot[1:] for spot in worst_spots(network, frame, example, preprocessing)]
+        return replace(example, points=np.array(spots, int).reshape(-1, 2))
 
     return [
         aim(frame, example) if frame.chosen_by_score and not frame.defective else example
         for frame, example in zip(frames, examples, strict=True)
     ]
-
-
-def _worst_spots(scores: np.ndarray) -> np.ndarray:
-    """The (row, column) of the highest few peaks. It writes over `scores`."""
-    spots: list[tuple[int, int]] = []
-    least = _RIVAL * scores.max()
-    while len(spots) < _SPOTS and scores.max() > least:
-        row, column = divmod(int(scores.argmax()), scores.shape[1])
-        spots.append((row, column))
-        scores[max(row - _APART, 0) : row + _APART, max(column - _APART, 0) : column + _APART] = 0
-    return np.array(spots, int).reshape(-1, 2)

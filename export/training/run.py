@@ -3,6 +3,7 @@
 import hashlib
 import sys
 import time
+from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,6 +24,7 @@ from export.training.batches import Batch, Batches
 from export.training.checkpoint import save_checkpoint
 from export.training.devices import Process, join
 from export.training.examples import Surveyed, prepare
+from export.training.false_alarms import Spot, mine
 from export.training.framing import network_input
 from export.training.hold_out import hold_out
 from export.training.network import NativeSize, has_dense_head
@@ -38,6 +40,7 @@ from export.training.validation import Validation, few_of_each_kind, validate
 _BATCH_PIXELS = 16 * 192 * 192
 _SAVE_SECONDS = 60
 _REPORTS = 5
+_MINING_AT = 0.25, 0.55  # of the run
 
 
 @dataclass(frozen=True)
@@ -83,8 +86,9 @@ def train_model(
 
         judged = few_of_each_kind(held_out) if process.leads else []
         judge = partial(validate, frames=judged, preprocessing=start.preprocessing)
+        miner = partial(mine, trainer.averaged, training, batches.examples, start.preprocessing)
         try:
-            _follow(_steps(trainer, batches, process), trainer, console, save, judge)
+            _follow(_steps(trainer, batches, process, miner), trainer, console, save, judge)
             after = judge(trainer.averaged)
             before = judge(earlier) if earlier else None
             slope = _slope(start, trainer.averaged, judged, console) if recipe.spreading else None
@@ -142,25 +146,25 @@ def _batches(start: Start, frames: list[Surveyed], recipe: Recipe, process: Proc
     return Batches(examples, recipe, (width, height), share, blank, process.rank, reviewed)
 
 
-def _steps(trainer: Trainer, batches: Batches, process: Process) -> Iterator[tuple[float, float]]:
+def _steps(
+    trainer: Trainer, batches: Batches, process: Process, miner: Callable[[int], list[Spot]]
+) -> Iterator[tuple[float, float]]:
     """Train until the budget is spent, giving the progress and the loss after each step."""
     recipe = batches.recipe
     epochs_per_step = batches.count * process.count / len(batches.examples)
-    loader: DataLoader[Batch] = DataLoader(
-        batches,
-        batch_size=None,
-        sampler=range(trainer.steps, sys.maxsize),
-        num_workers=process.loaders,
-        multiprocessing_context="fork" if process.loaders else None,  # shares the mapped examples
-    )
 
     def progress() -> float:
         return recipe.progress(trainer.seconds, trainer.steps, trainer.steps * epochs_per_step)
 
-    began = time.monotonic() - trainer.seconds
-    for batch in loader:
-        if progress() >= 1:
-            return
+    began, loader = time.monotonic() - trainer.seconds, None
+    while progress() < 1:
+        if recipe.mining and len(trainer.mined) < bisect(_MINING_AT, progress()):
+            trainer.mined.append(miner(len(trainer.mined)))
+            loader = None  # its workers hold copies of `batches`
+        if loader is None:
+            batches.mined = [spot for spots in trainer.mined for spot in spots]
+            loader = _load(batches, trainer.steps, process)
+        batch = next(loader)
         if progress() >= recipe.first_stage_until and recipe.weights.lower() != SCRATCH:
             trainer.freeze_first_stage()
         torch.manual_seed(recipe.seed + trainer.steps)  # torchvision samples anchors and boxes
@@ -168,6 +172,17 @@ def _steps(trainer: Trainer, batches: Batches, process: Process) -> Iterator[tup
         loss = trainer.step(batch.to(process.device), factor)
         trainer.seconds = process.agree(time.monotonic() - began)
         yield progress(), loss
+
+
+def _load(batches: Batches, step: int, process: Process) -> Iterator[Batch]:
+    loader: DataLoader[Batch] = DataLoader(
+        batches,
+        batch_size=None,
+        sampler=range(step, sys.maxsize),
+        num_workers=process.loaders,
+        multiprocessing_context="fork" if process.loaders else None,  # shares the mapped examples
+    )
+    return iter(loader)
 
 
 def _follow(

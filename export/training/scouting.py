@@ -29,7 +29,7 @@ class Scouting:
     @property
     def holds(self) -> bool:
         safe = self.seen > 0 and self.lost <= _MOST_LOST * self.seen
-        return safe and self.crowded <= _MOST_CROWDED * self.sound
+        return safe and self.crowded < _MOST_CROWDED * self.sound
 
 
 @torch.no_grad()

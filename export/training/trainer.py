@@ -15,6 +15,7 @@ from edge_app.system.documents import write_atomically
 from edge_app.system.errors import LineguardError
 from export.training.batches import Batch
 from export.training.devices import Process
+from export.training.false_alarms import Spot
 from export.training.losses import Objective
 from export.training.network import Pyramid, has_dense_head
 from export.training.recipe import Recipe
@@ -23,7 +24,7 @@ from export.training.state_dicts import unpickle
 
 _AVERAGE_OVER = 250  # steps
 _MOST_GRADIENT = 10.0
-_RESUME_FORMAT = 2
+_RESUME_FORMAT = 3
 
 
 class Trainer:
@@ -37,6 +38,7 @@ class Trainer:
         self.averaged = copy.deepcopy(network).eval()
         self.steps = 0
         self.seconds = 0.0
+        self.mined: list[list[Spot]] = []  # in each round so far
         _set_modes(network, frozen)
         if process.device.type == "cpu":
             _avoid_slow_kernels(network)
@@ -90,6 +92,7 @@ class Trainer:
             "run": run,
             "steps": self.steps,
             "seconds": self.seconds,
+            "mined": self.mined,
         }
         content = io.BytesIO()
         torch.save(state | counts, content)
@@ -106,7 +109,7 @@ class Trainer:
             )
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
-        self.steps, self.seconds = state["steps"], state["seconds"]
+        self.steps, self.seconds, self.mined = (state[key] for key in ("steps", "seconds", "mined"))
 
 
 def _set_modes(network: MaskRCNN, frozen: bool) -> None:

@@ -36,8 +36,7 @@ def checkpoint(slope=None):
 def bundles(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stages")
     two = export_checkpoint(checkpoint(slope=1.0), folder / "two", Camera(tile=TILE)).bundle
-    graphs = {name: two.graph(name).content for name in two.manifest.graphs}
-    return Bundle.create(folder / "one", two.model, graphs), two
+    return Bundle.create(folder / "one", two.model, two.contents()[0]), two
 
 
 @pytest.mark.parametrize(

@@ -83,10 +83,20 @@ def test_ignored_pixels_teach_nothing(loss, channels):
     assert loss(logits, torch.full_like(labels, IGNORE)) == 0
 
 
-def test_only_the_worst_known_pixel_of_a_defect_free_crop_counts_as_its_peak():
+def test_a_crops_peak_is_its_best_defect_pixel_or_else_its_worst_known_one():
     labels = torch.zeros(3, 8, 8, dtype=torch.uint8)
     labels[0, 0, 0], labels[1, 4:], labels[2] = 1, IGNORE, IGNORE
     logits = torch.zeros(3, 1, 8, 8)
     logits[0], logits[1, 0, 2, 2], logits[1, 0, 6, 6] = 9, 2, 9
     peak_loss(logits.requires_grad_(), labels).backward()
-    assert logits.grad.nonzero().tolist() == [[1, 0, 2, 2]]
+    assert logits.grad.nonzero().tolist() == [[0, 0, 0, 0], [1, 0, 2, 2]]
+    assert logits.grad[0, 0, 0, 0] < 0 < logits.grad[1, 0, 2, 2]
+
+
+def test_a_missed_speck_costs_about_as_much_as_a_missed_patch():
+    labels = torch.zeros(2, 64, 64, dtype=torch.uint8)
+    labels[0, 0, 0], labels[1, :16, :16] = 1, 1
+    logits = torch.full((2, 1, 64, 64), -20.0, requires_grad=True)
+    defect_loss(logits, labels).backward()
+    speck, patch = -logits.grad.sum((1, 2, 3))
+    assert speck > 0.75 * patch > 0

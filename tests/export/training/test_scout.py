@@ -37,6 +37,7 @@ def test_a_scout_holds_only_if_it_finds_the_defects_and_saves_time(large):
     busy = try_scout(network, frames, settings)
     assert (busy.lost, busy.crowded) == (0, 1) and not busy.holds
     assert not Scouting(seen=0, lost=0, sound=1, crowded=0).holds
+    assert not Scouting(seen=9, lost=0, sound=0, crowded=0).holds
 
 
 def test_the_loss_pulls_defects_up_and_the_rest_down_and_leaves_ignored_cells():
@@ -49,7 +50,7 @@ def test_the_loss_pulls_defects_up_and_the_rest_down_and_leaves_ignored_cells():
 
 def test_large_frames_train_a_scout_which_is_kept_if_it_holds(large, tmp_path, monkeypatch, capsys):
     def network(name, source=None, lost=0, **settings):
-        monkeypatch.setattr(run, "try_scout", lambda *_: Scouting(10, lost, 0, 0))
+        monkeypatch.setattr(run, "try_scout", lambda *_: Scouting(10, lost, 1, 0))
         light = {"backbone": "mobilenetv3-small", "weights": "none", "batch_size": 2, "crop": 64}
         tuning = source and FineTuning(tmp_path / source)
         run.train_model(large, tmp_path / name, Recipe(steps=1, **light, **settings), tuning=tuning)
