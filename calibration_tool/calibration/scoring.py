@@ -105,18 +105,21 @@ class Scorer:
             disable=not console.is_terminal,
         ):
             pixels, labels = in_flight.popleft()
-            if isinstance(scores, NotInspected):
-                fault = f"{frame.name}: {scores}"
-                if scores.reason is Reason.BACKEND_FAULT:
+            try:
+                if isinstance(scores, NotInspected):
+                    raise scores
+                values = scores.values[inside]  # from a GPU, this is a fetch that may fail too
+                if self._witness:
+                    self._witness(frame, pixels, scores)
+            except NotInspected as error:
+                fault = f"{frame.name}: {error}"
+                if error.reason is Reason.BACKEND_FAULT:
                     raise LineguardError(
                         f"The backend failed on {fault}. `lineguard doctor` checks its set-up."
-                    ) from scores
-                counts.append(scores.reason)
-                continue
-            values = scores.values[inside]
-            counts.append(count_frame(values, labels[inside], min_area=min_area, ignore=IGNORE))
-            if self._witness:
-                self._witness(frame, pixels, scores)
+                    ) from error
+                counts.append(error.reason)
+            else:
+                counts.append(count_frame(values, labels[inside], min_area=min_area, ignore=IGNORE))
         if not any(isinstance(frame, FrameCounts) for frame in counts):
             raise LineguardError(
                 f"None of the {len(counts):,} frames can be inspected ({fault}). "
