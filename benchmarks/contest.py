@@ -102,7 +102,7 @@ class Entry:
         if size == STEEL_SIZE:
             return Inspector(self.steel, self.profile.runtime)
         bundle = self._export(size)
-        borrowed = self.profile.model_copy(update={"model_hash": bundle.model_hash})
+        borrowed = self.profile.model_copy(update={"model_hash": bundle.model_hash, "units": 0})
         write_document(bundle.path / PROFILES, ProfileBook(profiles=[borrowed]))
         return Inspector(bundle, borrowed.runtime)
 
