@@ -155,9 +155,12 @@ class Scorer:
     def _finish(self, inspector: Inspector) -> None:
         self.busy_since = self._clock.steady()
         job, began, place, started = self._flights.popleft()
-        result = started if isinstance(started, Result) else _finish(inspector, started)
-        if self._coordinator.joins_seams:
-            result = self._seam.join(result, job.ticket.line_stopped)
+        try:
+            result = started if isinstance(started, Result) else inspector.finish(started)
+            if self._coordinator.joins_seams:  # which may read more of the backend's outputs
+                result = self._seam.join(result, job.ticket.line_stopped)
+        except Exception as error:
+            result = Result.not_inspected(job.frame, started.profile, _as_fault(error))
         failed = result.fault and result.fault.reason is Reason.BACKEND_FAULT
         self.backend_faults = self.backend_faults + 1 if failed else 0
         if result.fault is None:
@@ -197,13 +200,6 @@ def _start(inspector: Inspector, job: Job) -> Started | Result:
     except Exception as error:
         return Result.not_inspected(frame, profile, _as_fault(error))
     return Result.not_inspected(frame, profile, job.frozen)
-
-
-def _finish(inspector: Inspector, started: Started) -> Result:
-    try:
-        return inspector.finish(started)
-    except Exception as error:
-        return Result.not_inspected(started.frame, started.profile, _as_fault(error))
 
 
 def _as_fault(error: Exception) -> NotInspected:

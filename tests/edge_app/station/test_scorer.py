@@ -10,6 +10,7 @@ import pytest
 
 from edge_app.inspection.frame import Frame
 from edge_app.inspector import Inspector
+from edge_app.station.coils.seam import Seam
 from edge_app.station.product import CameraSetup
 from edge_app.station.scorer import Job, Scorer
 from edge_app.station.settings import CameraSettings
@@ -71,7 +72,9 @@ class Bench:
     def job(self, pixels, allowed=math.inf, waited=0, frozen=None, name=None):
         taken = self.now - waited
         product = SimpleNamespace(profile=lambda camera: self._profile)
-        ticket = SimpleNamespace(product=product, opened=taken, deadline=taken + allowed)
+        ticket = SimpleNamespace(
+            product=product, opened=taken, deadline=taken + allowed, line_stopped=False
+        )
         frame = Frame(pixels, sequence=next(self._numbers), captured_clock=taken, name=name)
         return Job(ticket, frame, frozen, lambda: setattr(self, "done", self.done + 1))
 
@@ -114,6 +117,18 @@ def test_a_fault_keeps_its_place_and_harms_no_other_frame(bench):
         bench.job(sound(3)),
     )
     assert bench.said == ["backend-fault", "REJECT", "frozen", "wrong-size", "PASS"]
+
+
+def test_a_fault_at_a_seam_costs_one_frame(bench, monkeypatch):
+    def join(seam, result, line_stopped):
+        if result.frame.sequence == 0:
+            raise RuntimeError("the device is lost")
+        return result
+
+    bench.joins_seams = True
+    monkeypatch.setattr(Seam, "join", join)
+    bench.run(bench.job(sound(0)), bench.job(sound(1)))
+    assert bench.said == ["backend-fault", "PASS"]
 
 
 def test_frames_do_not_overlap_where_that_would_use_up_their_deadline(bench):
