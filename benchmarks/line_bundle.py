@@ -14,6 +14,7 @@ from calibration_tool.commands.calibrate import DEFAULT_ALPHAS
 from edge_app.model.bundle import Bundle
 from edge_app.model.preprocessing import parse_size
 from edge_app.model.profiles import Goal, Risk, read_profiles
+from edge_app.outputs.drift.store import cached_looks
 from edge_app.system.errors import LineguardError
 
 GOALS = [Goal(risk=Risk.GUARD, alpha=alpha) for alpha in DEFAULT_ALPHAS]
@@ -36,6 +37,7 @@ def line_bundle(checkpoint: Path, labelled: Path, size: Size | None, out: Path) 
             done = calibrate_bundle(bundle, data, GOALS)
     if not done.profiles:
         raise LineguardError(" ".join(done.refusals.values()))
+    cached_looks(bundle, next(iter(done.profiles.values())))  # as `lineguard commission` does
     return bundle
 
 
