@@ -52,6 +52,9 @@ class Retention(Writer):
         self._keep = settings.keep_days * _DAY
         self._clock = clock
         self._ageing = Ageing(self._keep, record, clock)
+        self._excess = 0.0  # bytes over the quota
+        self._least_excess = math.inf  # at the end of any spell
+        self._at_once = _PICTURES  # that give way to the quota
         self._pictures_passed = 0  # up to this number, only reviewed pictures are left
         self._removed: Counter[tuple[str, str]] = Counter()  # by what and why
         self._newest: dict[str, int] = {}  # the highest sequence number removed, by what
@@ -67,8 +70,16 @@ class Retention(Writer):
                 time.sleep(0.005)  # lets a writer that waits for the lock have its turn
         finally:
             self._say_what_was_removed()
+        self._keep_pace(unfinished=time.monotonic() >= until)
         self._records.flush()
         self._evidence.flush()
+
+    def _keep_pace(self, unfinished: bool) -> None:
+        """An old backlog goes at leisure. One that grows would fill the disk."""
+        behind = unfinished and self._excess > self._least_excess
+        self._least_excess = min(self._least_excess, self._excess)
+        self._at_once = min(2 * self._at_once, _ROWS) if behind else _PICTURES
+        self.period = 0 if behind else Retention.period
 
     def _step(self) -> bool:
         """Over the quota, whichever of results and evidence is larger gives way."""
@@ -85,7 +96,7 @@ class Retention(Writer):
             self._remove_results(old, "keep_days"),
             self._remove_the_rest(old_event, very_old, "keep_days"),
         ]
-        excess = results_bytes + evidence_bytes - self._quota
+        self._excess = excess = max(results_bytes + evidence_bytes - self._quota, 0)
         if excess > 0 and not any(steps):
             steps.append(
                 (
@@ -106,7 +117,7 @@ class Retention(Writer):
             reviewed, total = evidence.execute(
                 "SELECT total(sequence <= ?), count(*) FROM evidence", (self._pictures_passed,)
             ).fetchone()
-        count = min(math.ceil(excess / size * total), _PICTURES)
+        count = min(math.ceil(excess / size * total), self._at_once)
         if 2 * reviewed > total:
             return self._remove_any_pictures(self._pictures_passed, 1, "max_gb")
         return self._remove_unreviewed_pictures(NEWEST, count, "max_gb")

@@ -1,5 +1,8 @@
+from types import SimpleNamespace
+
 import pytest
 
+from edge_app.outputs.records import retention
 from edge_app.outputs.records.coils import rows
 from edge_app.outputs.records.reviews import Decision
 from edge_app.outputs.records.summary import summarise
@@ -125,3 +128,25 @@ def test_coils_leave_with_their_defects_when_reviewed_outcomes_do_but_for_the_ne
         assert kept() == [2, 3]
         books.run(100 * DAY)
         assert kept() == [3]
+
+
+def test_the_quota_holds_in_a_flood_and_an_old_backlog_goes_at_leisure(tmp_path, monkeypatch):
+    """Each spell has time for one step, which at first removes fewer pictures than come."""
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    clock.sleep = lambda _: setattr(clock, "now", clock.now + 1)
+    monkeypatch.setattr(retention, "time", clock)
+
+    def spell(books, count):
+        for _ in range(count):
+            books.add("REJECT", pixels=noise(0, (100, 200)))
+        books.write()
+        books.retention.write()
+        return books.retention.period
+
+    with Books(tmp_path, max_gb=0.0005) as books:
+        assert spell(books, 60) > 0 and spell(books, 0) > 0
+        pauses = [spell(books, 20) for _ in range(8)]
+        assert pauses[0] == 0
+        assert list(pictures(books).values()).count("kept") < 100
+        books.run()
+        assert spell(books, 0) > 0
