@@ -66,7 +66,7 @@ class Scorer:
         self._clock = clock
         self._seam = Seam(setup.bundle.model.classes)
         self._depth = 1
-        self._paces = deque([0.0], maxlen=3)
+        self._paces: deque[float] = deque()
         self._pace = _QUICKEST  # seconds for each frame, at the best of late
         self._flights: deque[_Flight] = deque()
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
@@ -106,6 +106,8 @@ class Scorer:
             with Inspector(self._setup.bundle, self._setup.runtime) as inspector:
                 self._try_out(inspector)
                 self._depth = inspector.depth
+                # One stall slows every frame in flight, and must not pass for the pace.
+                self._paces = deque([0.0], maxlen=self._depth + 2)
                 self._loaded.set_result(None)
                 while self._step(inspector):
                     pass

@@ -53,6 +53,8 @@ class Bench:
         def finished(inspector, started):
             self.steps.append(f"-{started.frame.sequence}")
             self.now += 1
+            if started.frame.name == "stall":
+                self.now += 1000
             if started.frame.name == "surprise":
                 raise KeyError("scores")
             return finish(inspector, started)
@@ -89,7 +91,7 @@ class Bench:
         return " ".join(self.steps)
 
     def learn_pace(self):
-        for _ in range(3):
+        for _ in range(DEPTH + 2):
             self.run(self.job(sound(0)))
 
 
@@ -133,8 +135,8 @@ def test_a_fault_at_a_seam_costs_one_frame(bench, monkeypatch):
 
 def test_frames_do_not_overlap_where_that_would_use_up_their_deadline(bench):
     bench.learn_pace()
-    assert bench.run(*(bench.job(sound(0), allowed=5) for _ in range(2))) == "+3 -3 +4 -4"
-    assert bench.run(*(bench.job(sound(0), allowed=7) for _ in range(3))) == "+5 +6 -5 +7 -6 -7"
+    assert bench.run(*(bench.job(sound(0), allowed=5) for _ in range(2))) == "+5 -5 +6 -6"
+    assert bench.run(*(bench.job(sound(0), allowed=7) for _ in range(3))) == "+7 +8 -7 +9 -8 -9"
 
 
 def test_a_queued_frame_is_given_up_only_if_its_company_would_make_it_late(bench):
@@ -143,6 +145,14 @@ def test_a_queued_frame_is_given_up_only_if_its_company_would_make_it_late(bench
     assert bench.said == ["PASS"]
     bench.run(*(bench.job(sound(0), allowed=100, waited=waited) for waited in (98, 50, 0)))
     assert bench.said == ["late", "PASS", "PASS"]
+
+
+def test_one_stall_does_not_pass_for_the_pace(bench):
+    """Or a camera whose frames all come a little stale would have none scored again."""
+    bench.learn_pace()
+    bench.run(*(bench.job(sound(0), name=name) for name in ("stall", None, None)))
+    bench.run(bench.job(sound(0), allowed=100, waited=20))
+    assert bench.said == ["PASS"]
 
 
 def test_very_large_frames_go_one_at_a_time(bench):
