@@ -16,6 +16,7 @@ _APART = 64  # pixels
 _RIVAL = 0.25  # a lesser spot counts if it scores this share of the worst one
 _MINED = 48  # spots, in one round
 _MOST_PIXELS = 64 << 20  # that one round scores
+_SHARE = 0.5  # and at most this share of those trained on, or a slow network would do little else
 
 
 def worst_spots(
@@ -40,14 +41,16 @@ def mine(
     examples: Sequence[Example],
     preprocessing: Preprocessing,
     seed: int,
+    trained_pixels: int,
 ) -> list[Spot]:
     """The worst spots of all the sound frames, or of a draw of them where there are many."""
     sound = np.flatnonzero([not frame.defective for frame in frames])
     np.random.default_rng(seed).shuffle(sound)
     pixels = np.cumsum([examples[number].marks.size for number in sound])
+    most = min(_MOST_PIXELS, _SHARE * trained_pixels)
     found = [
         (score, number, row, column)
-        for number in sound[: np.searchsorted(pixels, _MOST_PIXELS) + 1].tolist()
+        for number in sound[: np.searchsorted(pixels, most) + 1].tolist()
         for score, row, column in worst_spots(
             network, frames[number], examples[number], preprocessing
         )

@@ -1,6 +1,7 @@
 """A training run, from a labelled set to a checkpoint."""
 
 import hashlib
+import math
 import sys
 import time
 from bisect import bisect
@@ -147,7 +148,7 @@ def _batches(start: Start, frames: list[Surveyed], recipe: Recipe, process: Proc
 
 
 def _steps(
-    trainer: Trainer, batches: Batches, process: Process, miner: Callable[[int], list[Spot]]
+    trainer: Trainer, batches: Batches, process: Process, miner: Callable[[int, int], list[Spot]]
 ) -> Iterator[tuple[float, float]]:
     """Train until the budget is spent, giving the progress and the loss after each step."""
     recipe = batches.recipe
@@ -159,7 +160,8 @@ def _steps(
     began, loader = time.monotonic() - trainer.seconds, None
     while progress() < 1:
         if recipe.mining and len(trainer.mined) < bisect(_MINING_AT, progress()):
-            trainer.mined.append(miner(len(trainer.mined)))
+            trained_pixels = trainer.steps * batches.count * math.prod(batches.crop)
+            trainer.mined.append(miner(len(trainer.mined), trained_pixels))
             loader = None  # its workers hold copies of `batches`
         if loader is None:
             batches.mined = [spot for spots in trainer.mined for spot in spots]

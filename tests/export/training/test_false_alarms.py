@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -22,7 +24,8 @@ def test_the_worst_spots_of_sound_frames_are_mined_and_then_often_drawn(tmp_path
     settings = Preprocessing(frame_size=SIZE, input_size=SIZE, colour="grey")
     frames, examples = survey(dataset), prepare(dataset.samples, settings)
     monkeypatch.setattr(validation, "tile_scores", lambda _, t: t[0, ..., 0] / np.float32(255))
-    spots = false_alarms.mine(None, frames, examples, settings, 0)
+    mine = partial(false_alarms.mine, None, frames, examples, settings, 0)
+    spots = mine(trained_pixels=10**9)
     assert spots == [(1, 10, 1500), (1, 50, 100), (0, 30, 500)]
 
     batches, shown = Batches(examples, Recipe(augmentation="flip"), (64, 64), 1000, [0]), []
@@ -31,8 +34,9 @@ def test_the_worst_spots_of_sound_frames_are_mined_and_then_often_drawn(tmp_path
         shown.append(float((peaks == 200).float().mean()))
     assert shown == pytest.approx([0.01, 0.115], abs=0.03)
 
+    assert len({spot[0] for spot in mine(trained_pixels=pixels[0].size)}) == 1
     monkeypatch.setattr(false_alarms, "_MOST_PIXELS", 1)
-    assert len({spot[0] for spot in false_alarms.mine(None, frames, examples, settings, 0)}) == 1
+    assert len({spot[0] for spot in mine(trained_pixels=10**9)}) == 1
 
 
 @pytest.mark.parametrize(("mining", "counts"), [(True, [0, 1, 1, 2]), (False, [0] * 4)])
