@@ -8,7 +8,7 @@ from edge_app.commands.options import BackendOption, BundleArgument, PrecisionOp
 from edge_app.inspection.score_map import ScoreMap
 from edge_app.model.bundle import Bundle
 from edge_app.model.calibration_set import StoredFrame
-from edge_app.outputs.drift.features import Glance, measure
+from edge_app.outputs.drift.features import look_of
 from edge_app.outputs.drift.store import cached_looks
 from edge_app.system.errors import LineguardError
 
@@ -21,7 +21,7 @@ def commission(
     looks: dict[str, np.ndarray] = {}
 
     def keep_look(frame: StoredFrame, pixels: np.ndarray, scores: ScoreMap) -> None:
-        looks[frame.image] = measure([Glance.at(pixels, scores, opened.model.preprocessing)])[0]
+        looks[frame.image] = look_of(pixels, scores, opened.model.preprocessing)
 
     done = commission_bundle(opened, backend, precision, keep_look)
     if done.profiles:

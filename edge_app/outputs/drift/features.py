@@ -48,6 +48,10 @@ class Glance:
         return cls(scaled, _background_score(scores))
 
 
+def look_of(pixels: np.ndarray, scores: ScoreMap, settings: Preprocessing) -> np.ndarray:
+    return measure([Glance.at(pixels, scores, settings)])[0]
+
+
 def measure(glances: Sequence[Glance]) -> np.ndarray:
     """The looks of some frames. A batch costs little more than one frame."""
     count = len(glances)

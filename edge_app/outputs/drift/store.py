@@ -10,7 +10,7 @@ from edge_app.inspector import Inspector
 from edge_app.model.bundle import Bundle
 from edge_app.model.calibration_set import CalibrationSet, spread_over_groups
 from edge_app.model.profiles import Profile
-from edge_app.outputs.drift.features import Glance, measure
+from edge_app.outputs.drift.features import look_of
 from edge_app.outputs.drift.reference import Reference
 from edge_app.system.cache import cached_array
 from edge_app.system.errors import LineguardError, NotInspected, Reason
@@ -26,8 +26,7 @@ def reference_key(profile: Profile) -> str:
 
 def look_at(inspector: Inspector, pixels: np.ndarray) -> np.ndarray:
     """One frame's look. Raises NotInspected."""
-    settings = inspector.bundle.model.preprocessing
-    return measure([Glance.at(pixels, inspector.score(pixels), settings)])[0]
+    return look_of(pixels, inspector.score(pixels), inspector.bundle.model.preprocessing)
 
 
 def load_reference(
