@@ -30,10 +30,12 @@ class Batch(NamedTuple):
     labels: Tensor  # uint8 (N, height, width)
     targets: list[dict[str, Tensor]]  # torchvision's, for the first few images
     miss_weight: float  # of a missed defect pixel, against a falsely flagged one
+    verdicts: bool  # whether the set has sound frames, to tell from the defective ones
 
     def to(self, device: torch.device) -> "Batch":
         targets = [{key: value.to(device) for key, value in t.items()} for t in self.targets]
-        return Batch(self.images.to(device), self.labels.to(device), targets, self.miss_weight)
+        images, labels = self.images.to(device), self.labels.to(device)
+        return self._replace(images=images, labels=labels, targets=targets)
 
 
 class Batches(Dataset[Batch]):
@@ -89,6 +91,7 @@ class Batches(Dataset[Batch]):
             torch.from_numpy(labels_of(marks)),
             [instance_targets(own) for own in marks[: self.recipe.instance_images]],
             self.miss_weight,
+            bool(self.sound),
         )
 
     def _draw(self, random: np.random.Generator) -> Crop:

@@ -11,16 +11,16 @@ from export.training.network import has_dense_head
 from export.training.scout import has_scout, scout_loss
 
 _CLASS_WEIGHT = 0.1
-_PEAK_WEIGHT = 0.25
-_SMALL_WEIGHT = 0.25
+_VERDICT_WEIGHT = 0.25
+_FALSE_ALARM_WEIGHT = 0.05  # with no sound frame, and so no verdict to learn
 _INSTANCE_WEIGHT = 0.1  # beside a dense head; its few images make it the noisier gradient
 
 
 def defect_loss(logits: Tensor, labels: Tensor, miss_weight: float = 1) -> Tensor:
-    """Cross-entropy and Dice, over the batch and by image, so that small defects count too."""
-    logits = functional.interpolate(logits, labels.shape[1:], mode="bilinear")[:, 0]
+    """Cross-entropy, Dice over the batch, and Dice by image, so that small defects count too."""
+    logits = _enlarge(logits, labels)
     known = (labels != IGNORE).float()
-    truth = (labels != 0) * known
+    truth = _defects(labels)
     entropy = functional.binary_cross_entropy_with_logits(
         logits, truth, known + (miss_weight - 1) * truth, reduction="sum"
     ) / known.sum().clamp(min=1)
@@ -28,20 +28,33 @@ def defect_loss(logits: Tensor, labels: Tensor, miss_weight: float = 1) -> Tenso
     shared, area = (scores * truth).sum((1, 2)), truth.sum((1, 2))
     total = scores.sum((1, 2)) + area
     pooled = 1 - (2 * shared.sum() + 1) / (total.sum() + 1)
-    dice = _mean_where(1 - (2 * shared + 1) / (total + 1), area > 0)
-    missed = (functional.softplus(-logits) * truth).sum((1, 2)) / area.clamp(min=1)
-    return entropy + (pooled + dice) / 2 + _SMALL_WEIGHT * _mean_where(missed, area > 0)
+    by_image = _mean_where(1 - (2 * shared + 1) / (total + 1), area > 0)
+    return entropy + (pooled + by_image) / 2
 
 
-def peak_loss(logits: Tensor, labels: Tensor) -> Tensor:
-    """A verdict rests on one pixel: a sound crop's worst, or the best of a crop's defects."""
-    logits, pixels = logits[:, 0], ((labels != 0) & (labels != IGNORE)).float()
-    defects = functional.adaptive_max_pool2d(pixels, (logits.shape[1], logits.shape[2])) > 0
-    defective = defects.flatten(1).any(1)
-    sound = _resize_labels(labels, logits.shape[1:]) == 0
-    worst, best = (logits.masked_fill(~cells, -1e4).amax((1, 2)) for cells in (sound, defects))
-    false_alarm = _mean_where(functional.softplus(worst), ~defective)
-    return false_alarm + _mean_where(functional.softplus(-best), defective)
+def false_alarm_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """The worst pixel of each defect-free crop: it is all that a false reject takes."""
+    known = _resize_labels(labels, logits.shape[2:]) == 0
+    peaks = logits[:, 0].masked_fill(~known, -1e4).amax((1, 2))
+    return _mean_where(functional.softplus(peaks), _defects(labels).sum((1, 2)) == 0)
+
+
+def escape_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """The best pixel of each crop's defects, and their mean, so a speck counts as a patch does."""
+    truth = _defects(labels)
+    area = truth.sum((1, 2))
+    cells = functional.adaptive_max_pool2d(truth, (logits.shape[2], logits.shape[3]))
+    best = logits[:, 0].masked_fill(cells == 0, -1e4).amax((1, 2))
+    missed = (functional.softplus(-_enlarge(logits, labels)) * truth).sum((1, 2))
+    return _mean_where(functional.softplus(-best) + missed / area.clamp(min=1), area > 0)
+
+
+def _defects(labels: Tensor) -> Tensor:
+    return ((labels != 0) & (labels != IGNORE)).float()
+
+
+def _enlarge(logits: Tensor, labels: Tensor) -> Tensor:
+    return functional.interpolate(logits, labels.shape[1:], mode="bilinear")[:, 0]
 
 
 def _mean_where(values: Tensor, counted: Tensor) -> Tensor:
@@ -88,7 +101,11 @@ class Objective(nn.Module):
         )
         defects, classes = (logits.float() for logits in dense)
         loss = defect_loss(defects, labels, batch.miss_weight)
-        loss = loss + _PEAK_WEIGHT * peak_loss(defects, labels)
+        false_alarms = false_alarm_loss(defects, labels)
+        if batch.verdicts:
+            loss = loss + _VERDICT_WEIGHT * (false_alarms + escape_loss(defects, labels))
+        else:
+            loss = loss + _FALSE_ALARM_WEIGHT * false_alarms
         loss = loss + _CLASS_WEIGHT * class_loss(classes, labels)
         if hints is not None:
             loss = loss + scout_loss(hints.float(), labels)

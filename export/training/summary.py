@@ -102,8 +102,6 @@ def conclude(after: Validation, before: Validation | None, maybe_learned: bool) 
 
 
 def stages(scouting: Scouting) -> str:
-    if not scouting.sound:
-        return "Every tile will be scored whole, since no sound frame shows what a scout saves."
     found = (
         f"it loses the defect in {scouting.lost} of the {scouting.seen} training and validation "
         f"frames in which the model sees one, and leaves {scouting.crowded} of {scouting.sound} "

@@ -7,7 +7,7 @@ from edge_app.model.preprocessing import Preprocessing
 from export.training.augment import flipped_crop, paste_defects, warped_crop
 from export.training.batches import Batches, instance_targets
 from export.training.examples import Example, defects_of, labels_of, prepare
-from export.training.losses import class_loss, defect_loss, peak_loss
+from export.training.losses import class_loss, defect_loss, escape_loss, false_alarm_loss
 from export.training.recipe import Recipe
 
 
@@ -73,7 +73,9 @@ def test_each_step_and_each_process_has_its_own_repeatable_batch():
     assert not torch.equal(first[7].images, second[7].images)
 
 
-@pytest.mark.parametrize(("loss", "channels"), [(defect_loss, 1), (class_loss, 3)])
+@pytest.mark.parametrize(
+    ("loss", "channels"), [(defect_loss, 1), (escape_loss, 1), (class_loss, 3)]
+)
 def test_ignored_pixels_teach_nothing(loss, channels):
     labels = torch.zeros(2, 16, 16, dtype=torch.uint8)
     labels[0, :4], labels[:, 8:] = 2, IGNORE
@@ -88,15 +90,27 @@ def test_a_crops_peak_is_its_best_defect_pixel_or_else_its_worst_known_one():
     labels[0, 0, 0], labels[1, 4:], labels[2] = 1, IGNORE, IGNORE
     logits = torch.zeros(3, 1, 8, 8)
     logits[0], logits[1, 0, 2, 2], logits[1, 0, 6, 6] = 9, 2, 9
-    peak_loss(logits.requires_grad_(), labels).backward()
+    logits.requires_grad_()
+    (false_alarm_loss(logits, labels) + escape_loss(logits, labels)).backward()
     assert logits.grad.nonzero().tolist() == [[0, 0, 0, 0], [1, 0, 2, 2]]
     assert logits.grad[0, 0, 0, 0] < 0 < logits.grad[1, 0, 2, 2]
 
 
-def test_a_missed_speck_costs_about_as_much_as_a_missed_patch():
+def test_a_missed_speck_costs_as_much_as_a_missed_patch():
     labels = torch.zeros(2, 64, 64, dtype=torch.uint8)
     labels[0, 0, 0], labels[1, :16, :16] = 1, 1
     logits = torch.full((2, 1, 64, 64), -20.0, requires_grad=True)
-    defect_loss(logits, labels).backward()
+    escape_loss(logits, labels).backward()
     speck, patch = -logits.grad.sum((1, 2, 3))
-    assert speck > 0.75 * patch > 0
+    assert speck == pytest.approx(patch) and speck > 0
+
+
+@pytest.mark.parametrize(("areas", "verdicts"), [((0, 4), True), ((4, 4), False)])
+def test_only_a_set_with_sound_frames_trains_for_the_verdict(areas, verdicts):
+    def example(side):
+        marks = np.zeros((8, 8), np.uint16)
+        marks[:side, :side] = 1
+        return Example(np.zeros((8, 8), np.uint8), marks, np.argwhere(marks), side * side)
+
+    batches = Batches(list(map(example, areas)), Recipe(), (8, 8), 2, [0])
+    assert batches[0].verdicts is verdicts

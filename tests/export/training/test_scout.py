@@ -4,7 +4,7 @@ from torch import nn
 
 from calibration_tool.labels import IGNORE, read_dataset
 from edge_app.model.preprocessing import Preprocessing
-from export.training import run, summary
+from export.training import run
 from export.training.checkpoint import load_checkpoint
 from export.training.examples import survey
 from export.training.recipe import Recipe
@@ -37,8 +37,7 @@ def test_a_scout_holds_only_if_it_finds_the_defects_and_saves_time(large):
     busy = try_scout(network, frames, settings)
     assert (busy.lost, busy.crowded) == (0, 1) and not busy.holds
     assert not Scouting(seen=0, lost=0, sound=1, crowded=0).holds
-    untried = Scouting(seen=9, lost=0, sound=0, crowded=0)
-    assert not untried.holds and "no sound frame" in summary.stages(untried)
+    assert not Scouting(seen=9, lost=0, sound=0, crowded=0).holds
 
 
 def test_the_loss_pulls_defects_up_and_the_rest_down_and_leaves_ignored_cells():
