@@ -1,6 +1,6 @@
 """What a guarantee costs on each set, as the mean over seeds and over random splits by group.
 
-python -m benchmarks.verdicts DATA... --work FOLDER [--seeds 3] [--recipe FILE]
+python -m benchmarks.verdicts DATA... --work FOLDER [--seeds 3] [--recipe FILE] [--one-stage]
 
 Each DATA holds train/, calibration/ and test/. The last two are pooled, and 70% of their groups
 calibrate. This only reports: choose settings with `benchmarks.recipes`. A checkpoint that is
@@ -43,10 +43,13 @@ def trained(data, model, recipe):
     return load_checkpoint(model)
 
 
-def scored(checkpoint, sets):
+def scored(checkpoint, sets, two_stage=True):
     """The sets' groups as a station scores them, less any with a copy of a training image."""
     with tempfile.TemporaryDirectory() as temporary:
-        bundle = export_checkpoint(checkpoint, Path(temporary, "b"), Camera(), fp16=False).bundle
+        out = Path(temporary, "bundle")
+        bundle = export_checkpoint(
+            checkpoint, out, Camera(), fp16=False, two_stage=two_stage
+        ).bundle
         read = [DatasetFrames.read(path, bundle.model) for path in sets]
         learned = checkpoint.training_images or ()
         seen = {group for frames in read for group in groups_sharing(frames, learned)}
@@ -121,6 +124,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--splits", type=int, default=400)
     parser.add_argument("--recipe", type=Path)
+    parser.add_argument("--one-stage", action="store_true", help="score whole tiles")
     given = parser.parse_args()
     recipe = read_document(given.recipe, Recipe) if given.recipe else Recipe()
     columns = defaultdict(list)
@@ -128,7 +132,7 @@ def main():
         for seed in range(given.seeds):
             model = given.work / f"{data.name}-{seed}.safetensors"
             checkpoint = trained(data / "train", model, recipe.model_copy(update={"seed": seed}))
-            units = scored(checkpoint, [data / "calibration", data / "test"])
+            units = scored(checkpoint, [data / "calibration", data / "test"], not given.one_stage)
             ranked = ranking(units)
             figures = {"Frame AUROC": ranked.auroc, "IoU": ranked.iou}
             columns[f"`{data.name}`"].append(figures | over_splits(units, given.splits))
