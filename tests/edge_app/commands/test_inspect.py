@@ -96,7 +96,7 @@ def test_nan_scores_are_not_inspected(lineguard, images, tmp_path):
     [
         ("graphs/fp32.onnx", b"contrast", b"contrasT", "bundle is damaged"),
         ("manifest.yaml", b"graphs:", b"graph:", "Copy the bundle again"),
-        ("manifest.yaml", b"format: 1", b"format: 99", "newer lineguard"),
+        ("manifest.yaml", b"format: 2", b"format: 99", "newer lineguard"),
         ("manifest.yaml", b"overlap: 32", b"overlap: 16", "another model"),
         ("profiles.yaml", b"device: ", b"device: Another ", "lineguard commission"),
         ("profiles.yaml", b"threshold: 0.75", b"threshold: 0.875", "edited or damaged"),
