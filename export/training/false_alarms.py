@@ -46,7 +46,7 @@ def mine(
     """The worst spots of all the sound frames, or of a draw of them where there are many."""
     sound = np.flatnonzero([not frame.defective for frame in frames])
     np.random.default_rng(seed).shuffle(sound)
-    pixels = np.cumsum([examples[number].marks.size for number in sound])
+    pixels = np.cumsum([examples[number].marks.size for number in sound.tolist()])
     most = min(_MOST_PIXELS, _SHARE * trained_pixels)
     found = [
         (score, number, row, column)
