@@ -5,12 +5,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
-import cv2
 import numpy as np
 
 from calibration_tool.labels.options import DrawnOn
 from calibration_tool.labels.orientation import lay_labels
-from edge_app.inspection.regions import Regions
+from edge_app.inspection.regions import Regions, bounding_box
 from edge_app.system.errors import LineguardError
 from edge_app.system.images import read_image
 
@@ -56,7 +55,7 @@ class Labelled:
         found = []
         for label in np.unique(self.labels[self.defects]).tolist():
             mask = self.labels == label
-            left, top, across, down = cv2.boundingRect(mask.view(np.uint8))
+            left, top, across, down = bounding_box(mask)
             regions = Regions(mask[top : top + down, left : left + across])
             for number, (x, y, width, height) in enumerate(regions.boxes().tolist(), 1):
                 crop = regions.numbers[y : y + height, x : x + width] == number

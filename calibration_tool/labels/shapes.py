@@ -13,6 +13,7 @@ from calibration_tool.labels.images import Images
 from calibration_tool.labels.options import DrawnOn
 from calibration_tool.labels.orientation import NO_TURN, turn_upright
 from calibration_tool.labels.words import means_background, means_ignore, means_sound, word
+from edge_app.inspection.regions import bounding_box
 from edge_app.outputs.sampling.handover import DEFECT_FREE
 from edge_app.system.errors import LineguardError
 
@@ -157,7 +158,7 @@ class Drawing:
         for shape in self.shapes:
             whole = shape.draw(size)
             whole = whole if turn == NO_TURN else turn_upright(whole, turn)
-            x, y, width, height = cv2.boundingRect(whole.view(np.uint8))
+            x, y, width, height = bounding_box(whole)
             label = ids[shape.name]
             if not width:
                 raise LineguardError(f"a '{shape.name}' is empty or outside the image. Mend it.")

@@ -11,12 +11,22 @@ from edge_app.inspection.crop import Crop
 from edge_app.system.lazy import lazy
 
 
+def bounding_box(mask: np.ndarray) -> tuple[int, int, int, int]:
+    """The x, y, width and height of a mask, or zeros. OpenCV 4.8's own can leave pixels out."""
+    rows = mask.any(axis=1).nonzero()[0]
+    if not len(rows):
+        return 0, 0, 0, 0
+    top, bottom = rows.item(0), rows.item(-1) + 1
+    columns = mask[top:bottom].any(axis=0).nonzero()[0]
+    return columns.item(0), top, columns.item(-1) + 1 - columns.item(0), bottom - top
+
+
 class Regions:
     """Region i is row i in every array. Coordinates are those of the whole image."""
 
     def __init__(self, mask: np.ndarray) -> None:
         self.shape: tuple[int, ...] = mask.shape
-        left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+        left, top, width, height = bounding_box(mask)
         width, height = max(width, 1), max(height, 1)
         cropped = mask[top : top + height, left : left + width]
         rows, lefts, self._lengths = _runs(cropped)

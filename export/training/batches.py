@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
 from calibration_tool.labels import IGNORE
+from edge_app.inspection.regions import bounding_box
 from edge_app.system.errors import LineguardError
 from export.training.augment import Crop, flipped_crop, paste_defects, relight, warped_crop
 from export.training.examples import Example, defects_of, labels_of
@@ -128,7 +128,7 @@ def instance_targets(marks: np.ndarray) -> dict[str, Tensor]:
     values, areas = np.unique(marks[defects_of(marks)], return_counts=True)
     values = values[np.argsort(-areas)[:_MOST_INSTANCES]]
     masks = (marks == values[:, None, None]).view(np.uint8)
-    boxes = np.array([cv2.boundingRect(mask) for mask in masks], np.float32).reshape(-1, 4)
+    boxes = np.array([bounding_box(mask) for mask in masks], np.float32).reshape(-1, 4)
     boxes[:, 2:] += boxes[:, :2]
     return {
         "boxes": torch.from_numpy(boxes),

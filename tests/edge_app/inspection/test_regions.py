@@ -3,7 +3,16 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from edge_app.inspection.regions import Regions
+from edge_app.inspection.regions import Regions, bounding_box
+
+
+def test_a_bounding_box_holds_every_pixel_of_a_narrow_mask():
+    random = np.random.default_rng(0)
+    for _ in range(2000):
+        mask = random.random(random.integers(1, 7, 2)) < 0.2
+        rows, columns = (ndimage.find_objects(mask.view(np.uint8)) or [np.s_[0:0, 0:0]])[0]
+        size = columns.stop - columns.start, rows.stop - rows.start
+        assert bounding_box(mask) == (columns.start, rows.start, *size)
 
 
 @pytest.mark.parametrize("seed", range(40))
