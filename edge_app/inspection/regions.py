@@ -13,11 +13,11 @@ from edge_app.system.lazy import lazy
 
 def bounding_box(mask: np.ndarray) -> tuple[int, int, int, int]:
     """The x, y, width and height of a mask, or zeros. OpenCV 4.8's own can leave pixels out."""
-    rows = mask.any(axis=1).nonzero()[0]
+    rows = np.flatnonzero(mask.any(axis=1))
     if not len(rows):
         return 0, 0, 0, 0
     top, bottom = rows.item(0), rows.item(-1) + 1
-    columns = mask[top:bottom].any(axis=0).nonzero()[0]
+    columns = np.flatnonzero(mask[top:bottom].any(axis=0))
     return columns.item(0), top, columns.item(-1) + 1 - columns.item(0), bottom - top
 
 
