@@ -103,6 +103,11 @@ def over_splits(units, count):
     }
 
 
+def figures(units, splits):
+    ranked = ranking(units)
+    return {"Frame AUROC": ranked.auroc, "IoU": ranked.iou} | over_splits(units, splits)
+
+
 def print_table(columns):
     """`columns` has a list of runs' figures for each title. A cell is their mean and range."""
 
@@ -133,9 +138,7 @@ def main():
             model = given.work / f"{data.name}-{seed}.safetensors"
             checkpoint = trained(data / "train", model, recipe.model_copy(update={"seed": seed}))
             units = scored(checkpoint, [data / "calibration", data / "test"], not given.one_stage)
-            ranked = ranking(units)
-            figures = {"Frame AUROC": ranked.auroc, "IoU": ranked.iou}
-            columns[f"`{data.name}`"].append(figures | over_splits(units, given.splits))
+            columns[f"`{data.name}`"].append(figures(units, given.splits))
     print_table(columns)
 
 

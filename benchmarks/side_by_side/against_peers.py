@@ -17,8 +17,9 @@ import torch
 from benchmarks.contest import SETTLE_SECONDS, name_of
 from benchmarks.line_bundle import line_bundle
 from benchmarks.side_by_side.loop import Loop
-from benchmarks.side_by_side.peer import STRIDE, Peer
+from benchmarks.side_by_side.peer import Peer
 from benchmarks.side_by_side.peer_loop import PeerLoop
+from benchmarks.side_by_side.squares import STRIDE
 from benchmarks.side_by_side.ultralytics_offline import MODELS
 from benchmarks.station_run import Report, loaded_station
 from benchmarks.streams import LINE, WORST_CASE, Size, defective_places, line_stream, write_frames

@@ -17,13 +17,13 @@ from scipy.special import expit
 
 from benchmarks.side_by_side import peer_exports
 from benchmarks.side_by_side.peer_exports import EXPORT_SIZE
+from benchmarks.side_by_side.squares import STRIDE
 from benchmarks.side_by_side.ultralytics_offline import import_ultralytics
 from benchmarks.streams import Size, as_bgr
 from edge_app.system.images import read_image
 
 Scorer = Callable[[np.ndarray, float], np.ndarray | None]
 
-STRIDE = 32
 _PROTOTYPE_STRIDE = 4
 _LOWEST_CONFIDENCE = 0.001  # as in its own validation
 _QUANTISATION_IMAGES = 120
@@ -70,7 +70,7 @@ class Peer:
             peer_exports.load_network(self.exports, shape, runtime),
             _preparation(size),
         )
-        assemble = _semantic_map if self._semantic else _instance_map
+        assemble = semantic_map if self._semantic else _instance_map
         return lambda pixels, floor: assemble(network(prepare(pixels)), pixels.shape[1::-1], floor)
 
     def whole_map(self, size: Size, runtime: str) -> Callable[[np.ndarray], np.ndarray]:
@@ -106,7 +106,7 @@ def _preparation(size: Size) -> Callable[[np.ndarray], np.ndarray]:
     return prepare
 
 
-def _semantic_map(outputs: list[np.ndarray], size: Size, floor: float) -> np.ndarray | None:
+def semantic_map(outputs: list[np.ndarray], size: Size, floor: float) -> np.ndarray | None:
     first, *classes = outputs[0][0]  # the background is first, unless there is only one map
     logits = np.logaddexp.reduce(classes) - first if classes else first
     if expit(logits.max()) <= floor:

@@ -1,0 +1,83 @@
+"""What a guarantee costs with each peer's score maps, measured as `benchmarks.verdicts` does ours.
+
+python -m benchmarks.side_by_side.peer_verdicts DATA... --peers PEERS
+
+PEERS is from `train_peer`, and a peer that it lacks is left out.
+"""
+
+import argparse
+import json
+from collections import defaultdict
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+
+from benchmarks.side_by_side.peer import semantic_map
+from benchmarks.side_by_side.squares import in_squares
+from benchmarks.side_by_side.supersimplenet import SuperSimpleNet
+from benchmarks.side_by_side.ultralytics_offline import import_ultralytics
+from benchmarks.streams import as_bgr
+from benchmarks.verdicts import figures, print_table
+from calibration_tool.labels import IGNORE, merge_copies, read_dataset
+from calibration_tool.method.counts import count_frame
+from export.training.examples import survey
+
+
+def yolo(weights, side):
+    network = import_ultralytics(weights.parents[1]).YOLO(weights).model.float().eval().fuse()
+
+    @torch.no_grad()
+    def maps(pixels):
+        rgb = cv2.resize(as_bgr(pixels), in_squares(pixels, side))[..., ::-1]
+        logits = network(torch.from_numpy(rgb / np.float32(255)).permute(2, 0, 1)[None])
+        return [semantic_map([logits.numpy()], pixels.shape[1::-1], -1)]
+
+    return maps
+
+
+PEERS = {
+    "yolo26n-sem": (yolo, ["YOLO26n-sem"]),
+    "supersimplenet": (
+        lambda weights, side: SuperSimpleNet(side).load(weights).maps,
+        ["SuperSimpleNet's map", "its decision head"],
+    ),
+}
+
+
+def unseen(data):
+    """The samples of calibration/ and test/ with their groups, less any that train/ shares."""
+    learned, *others = (survey(read_dataset(data / p)) for p in ("train", "calibration", "test"))
+    frames = [*learned, *others[0], *others[1]]
+    groups = merge_copies([f.sample.group for f in frames], [f.fingerprint for f in frames])
+    seen = set(groups[: len(learned)])
+    return [(f.sample, group) for f, group in zip(frames, groups, strict=True) if group not in seen]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, nargs="+")
+    parser.add_argument("--peers", type=Path, required=True)
+    parser.add_argument("--splits", type=int, default=400)
+    given = parser.parse_args()
+    columns = {}
+    for data in given.data:
+        samples = unseen(data)
+        for name, (load, titles) in PEERS.items():
+            weights = given.peers / data.name / f"{name}.pt"
+            if not weights.exists():
+                continue
+            maps = load(weights, json.loads(weights.with_suffix(".json").read_text())["side"])
+            units = {title: defaultdict(list) for title in titles}
+            for sample, group in samples:
+                frame = sample.load()
+                for title, scores in zip(titles, maps(frame.pixels), strict=True):
+                    units[title][group].append(count_frame(scores, frame.labels, ignore=IGNORE))
+            for title in titles:
+                columns[f"`{data.name}`, {title}"] = [figures(dict(units[title]), given.splits)]
+    print_table(columns)
+
+
+if __name__ == "__main__":
+    main()

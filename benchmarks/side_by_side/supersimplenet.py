@@ -1,0 +1,78 @@
+"""anomalib's SuperSimpleNet, supervised, with its own loss, optimiser and schedule.
+
+It is trained for a time and not for epochs, on mirrored squares, in the precision that ours gets.
+"""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from anomalib.models import Supersimplenet
+from lightning import Trainer
+
+from benchmarks.side_by_side.squares import Squares, cut, in_squares
+from benchmarks.streams import as_bgr
+from export.training.devices import Process
+
+_BACKBONE = "resnet18.tv_in1k"  # its default, a wide ResNet-50, takes many times as long
+_BATCH = 4
+_EPOCHS = 10  # to its schedule, each a tenth of the time
+
+
+class SuperSimpleNet:
+    def __init__(self, side: int) -> None:
+        self.side = side
+        self.module = Supersimplenet(
+            backbone=_BACKBONE,
+            supervised=True,
+            pre_processor=Supersimplenet.configure_pre_processor((side, side)),
+        ).to(memory_format=torch.channels_last)
+
+    def fit(self, squares: Squares, minutes: float, out: Path) -> int:
+        """Gives the number of squares that it saw."""
+        module, random, seen = self.module.train(), np.random.default_rng(0), 0
+        module.trainer = Trainer(max_epochs=_EPOCHS, accelerator="cpu", logger=False)
+        (optimizer,), (schedule,) = module.configure_optimizers()
+        began = time.monotonic()
+        while (done := (time.monotonic() - began) / 60 / minutes) < 1:
+            drawn = [squares.pairs[n] for n in random.integers(len(squares.pairs), size=_BATCH)]
+            flips = np.s_[:: random.choice([1, -1]), :: random.choice([1, -1])]
+            masks = torch.from_numpy(np.stack([labels[flips] > 0 for _, labels in drawn]))
+            images = [image[flips] for image, _ in drawn]
+            outputs = self._forward(images, masks, masks.any((1, 2)))
+            optimizer.zero_grad()
+            module.loss(*(output.float() for output in outputs)).backward()
+            torch.nn.utils.clip_grad_norm_(module.parameters(), module.norm_clip_val)
+            optimizer.step()
+            seen += _BATCH
+            if done * _EPOCHS >= schedule.last_epoch + 1:
+                schedule.step()
+        torch.save(module.model.state_dict(), out)
+        return seen
+
+    def load(self, path: Path) -> "SuperSimpleNet":
+        self.module.eval().model.load_state_dict(torch.load(path))
+        return self
+
+    @torch.no_grad()
+    def maps(self, pixels: np.ndarray) -> list[np.ndarray]:
+        """Its own map, and that map with each square's peak set to its decision head's score."""
+        row = cv2.resize(as_bgr(pixels), in_squares(pixels, self.side))
+        found = [self._forward([square]) for square in cut(row)]
+        own = [each.anomaly_map[0, 0].float() for each in found]
+        decided = [m / m.max() * each.pred_score for m, each in zip(own, found, strict=True)]
+        return [cv2.resize(torch.cat(m, 1).numpy(), pixels.shape[1::-1]) for m in (own, decided)]
+
+    def _forward(self, images: Sequence[np.ndarray], *truth: torch.Tensor):
+        rgb = torch.from_numpy(np.stack(images)[..., ::-1].copy()).permute(0, 3, 1, 2) / 255
+        model, precision = self.module.model, Process(torch.device("cpu")).precision
+        # Its logits go back to fp32, or scores near 1 would be too coarse to calibrate on.
+        with (
+            torch.autocast("cpu", precision, enabled=precision != torch.float32),
+            model.segdec.register_forward_hook(lambda *call: [x.float() for x in call[2]]),
+            model.anomaly_map_generator.register_forward_hook(lambda *call: call[2].float()),
+        ):
+            return model(self.module.pre_processor.transform(rgb), *truth)
