@@ -4,6 +4,8 @@ import ctypes
 
 import numpy as np
 
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_MAX = -4
 _M_ARENA_MAX = -8
 
 
@@ -13,6 +15,13 @@ def reuse_frame_buffers() -> None:
     Otherwise each reject's maps come from fresh pages, whose faults take as long as the verdict.
     """
     np.empty(24 << 20, np.uint8)
+
+
+def keep_freed_memory() -> None:
+    """Each step of training frees all that the next one needs, which would then be fresh pages."""
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_MAX, 0)
+    libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
 
 
 def share_one_heap() -> None:

@@ -1,6 +1,7 @@
 """`lineguard train`."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,6 +9,7 @@ import typer
 
 from calibration_tool.labels import LabelOptions, with_label_options
 from edge_app.commands.options import BayerOption, BitDepthOption, RegionOption
+from edge_app.system.allocator import keep_freed_memory
 from edge_app.system.documents import read_document
 from edge_app.system.errors import LineguardError
 from export.camera import Camera
@@ -95,6 +97,8 @@ def train(
     # Threads that spin while they wait make training 20 times slower beside other work. torch
     # reads this as it loads.
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+    if sys.platform == "linux":
+        keep_freed_memory()
     from export.training.run import train_model
     from export.training.start import FineTuning
 

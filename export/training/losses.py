@@ -18,7 +18,7 @@ _INSTANCE_WEIGHT = 0.1  # beside a dense head; its few images make it the noisie
 
 def defect_loss(logits: Tensor, labels: Tensor, miss_weight: float = 1) -> Tensor:
     """Cross-entropy, Dice over the batch, and Dice by image, so that small defects count too."""
-    logits = _enlarge(logits, labels)
+    logits = functional.interpolate(logits, labels.shape[1:], mode="bilinear")[:, 0]
     known = (labels != IGNORE).float()
     truth = _defects(labels)
     entropy = functional.binary_cross_entropy_with_logits(
@@ -41,20 +41,15 @@ def false_alarm_loss(logits: Tensor, labels: Tensor) -> Tensor:
 
 def escape_loss(logits: Tensor, labels: Tensor) -> Tensor:
     """The best pixel of each crop's defects, and their mean, so a speck counts as a patch does."""
-    truth = _defects(labels)
-    area = truth.sum((1, 2))
-    cells = functional.adaptive_max_pool2d(truth, (logits.shape[2], logits.shape[3]))
+    cells = functional.adaptive_avg_pool2d(_defects(labels), (logits.shape[2], logits.shape[3]))
+    area = cells.sum((1, 2))
     best = logits[:, 0].masked_fill(cells == 0, -1e4).amax((1, 2))
-    missed = (functional.softplus(-_enlarge(logits, labels)) * truth).sum((1, 2))
-    return _mean_where(functional.softplus(-best) + missed / area.clamp(min=1), area > 0)
+    missed = (functional.softplus(-logits[:, 0]) * cells).sum((1, 2)) / area.clamp(min=1e-6)
+    return _mean_where(functional.softplus(-best) + missed, area > 0)
 
 
 def _defects(labels: Tensor) -> Tensor:
     return ((labels != 0) & (labels != IGNORE)).float()
-
-
-def _enlarge(logits: Tensor, labels: Tensor) -> Tensor:
-    return functional.interpolate(logits, labels.shape[1:], mode="bilinear")[:, 0]
 
 
 def _mean_where(values: Tensor, counted: Tensor) -> Tensor:
@@ -76,13 +71,13 @@ def _resize_labels(labels: Tensor, shape: tuple[int, ...]) -> Tensor:
 class Objective(nn.Module):
     """One batch's loss. Convolutions run in `precision`; boxes and losses stay in fp32."""
 
-    def __init__(self, network: MaskRCNN, precision: torch.dtype, instances: bool) -> None:
+    def __init__(self, network: MaskRCNN, precision: torch.dtype) -> None:
         super().__init__()
         self.network = network
         self.precision = precision
-        self.instances = instances
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Batch, instances: bool) -> Tensor:
+        """`instances`: whether the instance heads learn too, beside a dense head."""
         network = self.network
         images, _ = network.transform(list(batch.images))
         mixed = self.precision != torch.float32
@@ -109,7 +104,7 @@ class Objective(nn.Module):
         loss = loss + _CLASS_WEIGHT * class_loss(classes, labels)
         if hints is not None:
             loss = loss + scout_loss(hints.float(), labels)
-        if self.instances:
+        if instances:
             loss = loss + _INSTANCE_WEIGHT * self._instance_loss(batch, pyramid)
         return loss
 

@@ -30,7 +30,7 @@ class Recipe(Document):
     mining: bool = True  # of the sound frames' false alarms
     first_stage_until: float = Field(0.2, ge=0, le=1)  # the share of the run; then it is frozen
 
-    optimizer: Literal["adamw", "sgd"] = "adamw"
+    optimizer: Literal["muon", "adamw", "sgd"] = "muon"
     learning_rate: PositiveFloat = 3e-3
     backbone_learning_rate: PositiveFloat = 1e-3
     momentum: float = Field(0.9, ge=0, lt=1)

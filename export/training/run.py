@@ -38,7 +38,7 @@ from export.training.start import FineTuning, Start, start_run
 from export.training.trainer import Trainer
 from export.training.validation import Validation, few_of_each_kind, validate
 
-_BATCH_PIXELS = 16 * 192 * 192
+_BATCH_PIXELS = 8 * 192 * 192
 _SAVE_SECONDS = 60
 _REPORTS = 5
 _MINING_AT = 0.25, 0.55  # of the run

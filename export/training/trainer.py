@@ -18,13 +18,15 @@ from export.training.devices import Process
 from export.training.false_alarms import Spot
 from export.training.losses import Objective
 from export.training.network import Pyramid, has_dense_head
+from export.training.optimizers import build_optimizers
 from export.training.recipe import Recipe
 from export.training.scout import has_scout
 from export.training.state_dicts import unpickle
 
 _AVERAGE_OVER = 250  # steps
 _MOST_GRADIENT = 10.0
-_RESUME_FORMAT = 3
+_INSTANCES_EVERY = 4  # steps, beside a dense head: they would take a third of the time
+_RESUME_FORMAT = 4
 
 
 class Trainer:
@@ -36,16 +38,17 @@ class Trainer:
     def __init__(self, network: MaskRCNN, recipe: Recipe, process: Process, frozen: bool) -> None:
         self.network = network.to(process.device, memory_format=torch.channels_last)
         self.averaged = copy.deepcopy(network).eval()
+        self.frozen = frozen
         self.steps = 0
         self.seconds = 0.0
         self.mined: list[list[Spot]] = []  # in each round so far
         _set_modes(network, frozen)
         if process.device.type == "cpu":
             _avoid_slow_kernels(network)
-        self.optimizer = _optimizer(network, recipe)
-        self._rates = [group["lr"] for group in self.optimizer.param_groups]
+        self.optimizers = build_optimizers(network, recipe, process.precision)
+        self._rates = [group["lr"] for group in self._groups()]
         self.scaler = torch.amp.GradScaler(enabled=process.precision == torch.float16)
-        self._objective: nn.Module = Objective(network, process.precision, instances=not frozen)
+        self._objective: nn.Module = Objective(network, process.precision)
         if distributed.is_initialized():
             self._objective = DistributedDataParallel(self._objective, find_unused_parameters=True)
         self._averages, self._weights = (
@@ -55,18 +58,20 @@ class Trainer:
 
     def step(self, batch: Batch, rate_factor: float) -> float:
         """Learn from one batch, and give its loss."""
-        for group, rate in zip(self.optimizer.param_groups, self._rates, strict=True):
+        for group, rate in zip(self._groups(), self._rates, strict=True):
             group["lr"] = rate * rate_factor
-        loss = self._objective(batch)
+        loss = self._objective(batch, not self.frozen and self.steps % _INSTANCES_EVERY == 0)
         if not loss.isfinite():
             raise LineguardError(
                 f"Training diverged at step {self.steps + 1}. Lower learning_rate in a --recipe."
             )
-        self.optimizer.zero_grad()
+        self.network.zero_grad()
         self.scaler.scale(loss).backward()
-        self.scaler.unscale_(self.optimizer)
+        for optimizer in self.optimizers:
+            self.scaler.unscale_(optimizer)
         nn.utils.clip_grad_norm_(self.network.parameters(), _MOST_GRADIENT, foreach=True)
-        self.scaler.step(self.optimizer)
+        for optimizer in self.optimizers:
+            self.scaler.step(optimizer)
         self.scaler.update()
         self.steps += 1
         torch._foreach_lerp_(
@@ -79,10 +84,12 @@ class Trainer:
         if isinstance(self.network.backbone, Pyramid):
             self.network.backbone.stages[0].eval().requires_grad_(False)
 
+    def _groups(self) -> list[dict[str, Any]]:
+        return [group for optimizer in self.optimizers for group in optimizer.param_groups]
+
     def _parts(self) -> dict[str, Any]:
-        return {
-            name: getattr(self, name) for name in ("network", "averaged", "optimizer", "scaler")
-        }
+        parts = {"network": self.network, "averaged": self.averaged, "scaler": self.scaler}
+        return parts | {type(optimizer).__name__: optimizer for optimizer in self.optimizers}
 
     def save(self, path: Path, run: str) -> None:
         """`run` identifies the data and settings, which must be the same on resuming."""
@@ -139,24 +146,3 @@ def _avoid_slow_kernels(network: MaskRCNN) -> None:
         depthwise = isinstance(layer, nn.Conv2d) and layer.groups > 1
         if depthwise and (layer.stride != (1, 1) or layer.kernel_size != (3, 3)):
             layer.forward = partial(in_fp32, layer)
-
-
-def _optimizer(network: MaskRCNN, recipe: Recipe) -> torch.optim.Optimizer:
-    def rate(name: str) -> float:
-        if isinstance(network.backbone, Pyramid):
-            trained = name.startswith("backbone.stages.")
-            return recipe.backbone_learning_rate if trained else recipe.learning_rate
-        # With its normalisation frozen, a brought network stands only a far smaller rate.
-        new = name.startswith("dense_head.")
-        return recipe.learning_rate if new else recipe.backbone_learning_rate / 10
-
-    by_rate: dict[float, list[nn.Parameter]] = {}
-    for name, parameter in network.named_parameters():
-        if parameter.requires_grad:
-            by_rate.setdefault(rate(name), []).append(parameter)
-    groups = [{"params": parameters, "lr": lr} for lr, parameters in by_rate.items()]
-    if recipe.optimizer == "sgd":
-        return torch.optim.SGD(groups, momentum=recipe.momentum, weight_decay=recipe.weight_decay)
-    return torch.optim.AdamW(
-        groups, betas=(recipe.momentum, 0.999), weight_decay=recipe.weight_decay, fused=True
-    )
