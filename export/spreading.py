@@ -1,7 +1,7 @@
-"""Letting a score spread to its neighbours, which tightens the flagged set of tiny defects.
+"""Letting a score spread to its surroundings, which tightens the flagged set of small defects.
 
-The faint rim of a tiny defect scores no higher than sound texture does, so a threshold that covers
-it flags texture all over the frame. Once the rim takes its score from the centre, it need not.
+A defect's faint rim or tail scores no higher than sound texture does, so a threshold that covers it
+flags texture all over the frame. Once it takes a score from the defect's core, that need not be.
 """
 
 import math
@@ -10,23 +10,29 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-_REACH = 16  # pixels: half of the tiles' overlap, so that a score spreads across their seams too
-_HIGHEST = 0.5  # no more than this spreads, so that what scores above it keeps its size
+_BLOCK = 8  # pixels: on so coarse a grid, spreading takes next to no time
+_SHIFTS = 1, 2, 4  # blocks: they add up to every distance within reach, each in one way
+_SHARE = 0.1  # of a score that spreads, so that all that scores above this keeps its size
 
 
 def spread(scores: Tensor, slope: float, tile_width: int) -> Tensor:
-    """Raise each score to the highest of min(neighbour, 0.5) × exp(−slope × distance).
+    """Raise each score to the highest of 0.1 × a block's peak × exp(−slope × distance).
 
-    `scores` is (..., rows, columns) and covers the tile. Distance is rows plus columns, in pixels.
+    `scores` is (..., rows, columns) and covers the tile. Distance is rows plus columns, in pixels,
+    from block to block.
     """
-    pixels = tile_width / int(scores.shape[-1])  # in a cell
-    # Shifts of 1, 2, 4, ... cells add up to every distance within reach, each in one way.
-    shifts = [1 << power for power in range(int(math.log2(_REACH / pixels + 1)))]
-    faded = functional.pad(scores.clamp(max=_HIGHEST), (sum(shifts),) * 4)
-    for axis in (-2, -1):
-        for shift in shifts:
+    rows, columns = map(int, scores.shape[-2:])
+    side = max(round(_BLOCK * columns / tile_width), 1)  # in cells
+    whole = functional.pad(
+        scores.reshape(1, -1, rows, columns), (0, -columns % side, 0, -rows % side)
+    )
+    faded = functional.pad(functional.max_pool2d(whole, side) * _SHARE, (sum(_SHIFTS),) * 4)
+    for axis in (2, 3):
+        for shift in _SHIFTS:
             length = int(faded.shape[axis]) - 2 * shift
             before, here, after = (faded.narrow(axis, n * shift, length) for n in range(3))
-            fade = math.exp(-slope * shift * pixels)
+            fade = math.exp(-slope * shift * _BLOCK)
             faded = torch.maximum(here, torch.maximum(before, after) * fade)
-    return torch.maximum(scores, faded)
+    for axis, cells in ((3, columns), (2, rows)):
+        faded = faded.index_select(axis, torch.arange(cells, device=scores.device) // side)
+    return torch.maximum(scores, faded.reshape(scores.shape))

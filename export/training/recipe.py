@@ -16,7 +16,7 @@ class Recipe(Document):
     backbone: str = "mobilenetv3-large"
     weights: str = "imagenet"  # or "none", or a file
     dense_head: bool = True
-    spreading: bool = True  # where validation shows that it tightens the flagged set
+    spreading: bool = True  # where validation shows that it costs little
     two_stage: bool = True  # for large frames, where the scout proves good enough
     # The run ends at whichever of these comes first.
     minutes: PositiveFloat | None = None

@@ -220,14 +220,15 @@ def _slope(
     start: Start, network: MaskRCNN, frames: list[Surveyed], console: Console
 ) -> float | None:
     """With no defective frame to choose on, a fine-tuned model keeps the slope that it had."""
-    if not (has_dense_head(network) and any(frame.defective for frame in frames)):
+    defective = [frame for frame in frames if frame.defective]
+    if not (has_dense_head(network) and defective):
         return start.model.spreading_slope
-    spreading = choose_spreading(network, frames, start.preprocessing)
+    spreading = choose_spreading(network, defective, start.preprocessing)
     if spreading is None:
         return None
     console.print(
-        f"Scores will spread to their neighbours (slope {spreading.slope:g}), which cut the "
-        f"flagged set by {1 - spreading.area:.0%} on the validation frames that chose it."
+        f"Scores will spread to their surroundings (slope {spreading.slope:g}), to cover faint "
+        f"tails. At a low threshold that flags {spreading.added:.1%} more of a defective frame."
     )
     return spreading.slope
 

@@ -12,20 +12,20 @@ from export.training.recipe import Recipe
 from export.training.start import FineTuning
 
 
-@pytest.mark.parametrize(
-    ("seen", "spreads"), [(np.s_[31:33, 31:33], True), (np.s_[30:34, 30:34], False)]
-)
-def test_scores_spread_only_where_defects_have_a_faint_rim(tmp_path, monkeypatch, seen, spreads):
-    """The stand-in network's scores are the pixels: faint texture, and what it sees of a defect."""
-    pixels = np.random.default_rng(0).integers(1, 4, (64, 64), np.uint8)
-    labels = np.zeros_like(pixels)
-    pixels[seen], labels[30:34, 30:34] = 250, 1
+@pytest.mark.parametrize(("side", "expected"), [(640, 0.03), (384, 0.06), (192, 0.125), (64, None)])
+def test_the_smaller_a_defect_is_beside_its_frame_the_further_scores_spread(
+    tmp_path, monkeypatch, side, expected
+):
+    """The stand-in network's scores are the pixels: faint texture, and a speck."""
+    pixels = np.random.default_rng(0).integers(1, 4, (side, side), np.uint8)
+    labels, speck = np.zeros_like(pixels), np.s_[side // 2, side // 2]
+    pixels[speck], labels[speck] = 250, 1
     write_atomically(tmp_path / "images" / "0.png", encode_png(pixels))
     write_atomically(tmp_path / "masks" / "0.png", encode_png(labels))
     monkeypatch.setattr(slope, "tile_scores", lambda _, tile: tile[0, ..., 0] / np.float32(255))
-    whole = Preprocessing(frame_size=(64, 64), input_size=(64, 64), colour="grey")
+    whole = Preprocessing(frame_size=(side, side), input_size=(side, side), colour="grey")
     chosen = slope.choose_spreading(None, survey(read_dataset(tmp_path)), whole)
-    assert (chosen.area < 0.01) if spreads else chosen is None
+    assert (chosen and chosen.slope) == expected
 
 
 def test_the_slope_is_stored_and_outlasts_a_run_with_no_validation(strip, tmp_path, monkeypatch):
