@@ -35,6 +35,7 @@ from export.training.validation import Validation
 
 ALPHAS = 0.05, 0.1
 CALIBRATING = 0.7
+FORMATS = {"Frames": "{:.0f}", "Frame AUROC": "{:.3f}", "IoU": "{:.3f}"}
 
 
 def trained(data, model, recipe):
@@ -105,7 +106,9 @@ def over_splits(units, count):
 
 def figures(units, splits):
     ranked = ranking(units)
-    return {"Frame AUROC": ranked.auroc, "IoU": ranked.iou} | over_splits(units, splits)
+    frames = len(ranked.defective) + len(ranked.sound)
+    plain = {"Frames": frames, "Frame AUROC": ranked.auroc, "IoU": ranked.iou}
+    return plain | over_splits(units, splits)
 
 
 def print_table(columns):
@@ -113,8 +116,8 @@ def print_table(columns):
 
     def cell(name, runs):
         values = [run[name] for run in runs if run[name] is not None]
-        show = ("{:.3f}" if name in ("Frame AUROC", "IoU") else "{:.1%}").format
-        spread = f" ({show(min(values))}–{show(max(values))})" if len(values) > 1 else ""
+        show = FORMATS.get(name, "{:.1%}").format
+        spread = f" ({show(min(values))}–{show(max(values))})" if len(set(values)) > 1 else ""
         return show(np.mean(values)) + spread if values else ""
 
     print(f"| | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")

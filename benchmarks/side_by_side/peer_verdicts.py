@@ -68,7 +68,9 @@ def main():
             weights = given.peers / data.name / f"{name}.pt"
             if not weights.exists():
                 continue
-            maps = load(weights, json.loads(weights.with_suffix(".json").read_text())["side"])
+            training = json.loads(weights.with_suffix(".json").read_text())
+            print(f"{data.name}, {name}: {training}")
+            maps = load(weights, training["side"])
             units = {title: defaultdict(list) for title in titles}
             for sample, group in samples:
                 frame = sample.load()

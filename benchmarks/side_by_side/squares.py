@@ -1,13 +1,15 @@
-"""A labelled set as the peers train on it: in squares, at about the frames' own scale."""
+"""How the peers train: on squares at about the frames' own scale, and in our precision."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
+import torch
 
 from benchmarks.streams import Size, as_bgr
 from calibration_tool.labels import read_dataset
+from export.training.devices import Process
 
 STRIDE = 32
 _DEFECTIVE = 0.4  # the least share of squares with a defect, as of our own crops
@@ -32,11 +34,18 @@ class Squares:
         for frame in frames:
             size = in_squares(frame.pixels, side)
             image = cv2.resize(as_bgr(frame.pixels), size)
-            labels = cv2.resize(frame.labels, size, interpolation=cv2.INTER_NEAREST_EXACT)
+            labels = cv2.resize(
+                frame.labels * frame.defects, size, interpolation=cv2.INTER_NEAREST_EXACT
+            )
             for pair in zip(cut(image), cut(labels), strict=True):
                 (defective if pair[1].any() else sound).append(pair)
         repeats = round(_DEFECTIVE / (1 - _DEFECTIVE) * len(sound) / len(defective))
         return cls(dataset.classes, sound + defective * max(repeats, 1))
+
+
+def mixed_precision() -> torch.autocast:
+    precision = Process(torch.device("cpu")).precision
+    return torch.autocast("cpu", precision, enabled=precision != torch.float32)
 
 
 def in_squares(pixels: np.ndarray, side: int) -> Size:

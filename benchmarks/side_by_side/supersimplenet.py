@@ -13,9 +13,8 @@ import torch
 from anomalib.models import Supersimplenet
 from lightning import Trainer
 
-from benchmarks.side_by_side.squares import Squares, cut, in_squares
+from benchmarks.side_by_side.squares import Squares, cut, in_squares, mixed_precision
 from benchmarks.streams import as_bgr
-from export.training.devices import Process
 
 _BACKBONE = "resnet18.tv_in1k"  # its default, a wide ResNet-50, takes many times as long
 _BATCH = 4
@@ -68,10 +67,10 @@ class SuperSimpleNet:
 
     def _forward(self, images: Sequence[np.ndarray], *truth: torch.Tensor):
         rgb = torch.from_numpy(np.stack(images)[..., ::-1].copy()).permute(0, 3, 1, 2) / 255
-        model, precision = self.module.model, Process(torch.device("cpu")).precision
-        # Its logits go back to fp32, or scores near 1 would be too coarse to calibrate on.
+        model = self.module.model
+        # Its sigmoids are taken in fp32, or scores near 1 would be too coarse to calibrate on.
         with (
-            torch.autocast("cpu", precision, enabled=precision != torch.float32),
+            mixed_precision(),
             model.segdec.register_forward_hook(lambda *call: [x.float() for x in call[2]]),
             model.anomaly_map_generator.register_forward_hook(lambda *call: call[2].float()),
         ):

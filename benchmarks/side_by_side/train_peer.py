@@ -13,10 +13,12 @@ import time
 from pathlib import Path
 
 import cv2
+import torch
 import typer
 import yaml
+from torch.utils._pytree import tree_map_only
 
-from benchmarks.side_by_side.squares import Squares
+from benchmarks.side_by_side.squares import Squares, mixed_precision
 from benchmarks.side_by_side.ultralytics_offline import MODELS, import_ultralytics
 
 
@@ -45,12 +47,12 @@ def train_yolo(squares: Squares, minutes: float, weights: Path | None, out: Path
     utils.check_font = lambda name: None  # it would download a font, for plots that are off
     with tempfile.TemporaryDirectory() as scratch:
         peer = ultralytics.YOLO(weights or f"{out.stem}.yaml")
-        # In its favour: a step for every batch and a brief warm-up, as a short run needs, and no
-        # time spent on anything but training.
-        peer.add_callback("on_pretrain_routine_end", _skip_validation)
+        # In its favour: a step for every batch and a brief warm-up, as a short run needs.
+        peer.add_callback("on_pretrain_routine_end", _speed_up)
         peer.train(
             data=write_dataset(squares, Path(scratch), out.stem.endswith("-sem")),
             time=minutes / 60,
+            epochs=10,  # from which it picks its optimiser, though the time ends the run
             imgsz=squares.side,
             device="cpu",
             batch=8,
@@ -68,8 +70,17 @@ def train_yolo(squares: Squares, minutes: float, weights: Path | None, out: Path
     return (peer.trainer.epoch + 1) * len(squares.pairs)
 
 
-def _skip_validation(trainer) -> None:
+def _speed_up(trainer) -> None:
+    """No time on validation, and convolutions in the precision and layout that ours get."""
     trainer.validate, trainer.final_eval = lambda: ({}, 0), lambda: None
+    predict = trainer.model.to(memory_format=torch.channels_last).predict
+
+    def quickly(images):
+        with mixed_precision():
+            outputs = predict(images.to(memory_format=torch.channels_last))
+        return tree_map_only(torch.Tensor, torch.Tensor.float, outputs)
+
+    trainer.model.predict = quickly
 
 
 def main(

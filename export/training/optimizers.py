@@ -34,8 +34,9 @@ class Muon(Optimizer):
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for kernel in (kernel for kernel in group["params"] if kernel.grad is not None):
-                mean = self.state[kernel].setdefault("mean", torch.zeros_like(kernel))
-                mean.lerp_(kernel.grad, 1 - group["momentum"])
+                if kernel not in self.state:
+                    self.state[kernel]["mean"] = torch.zeros_like(kernel)
+                mean = self.state[kernel]["mean"].lerp_(kernel.grad, 1 - group["momentum"])
                 ahead = kernel.grad.lerp(mean, group["momentum"]).flatten(1)
                 size = group["lr"] * _ADAM_STEP * math.sqrt(max(ahead.shape))
                 kernel.mul_(1 - group["lr"] * group["weight_decay"])

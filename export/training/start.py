@@ -107,10 +107,9 @@ def start_run(
         add_dense_head(model.network)
     sizes = [frame.size for frame in frames]
     preprocessing = preprocessing_for(model.network, sizes, camera, model.preprocessing)
-    # Only sound frames can show whether a scout saves time.
-    wanted = recipe.two_stage and not all(frame.defective for frame in frames)
-    if wanted and gains_from_scout(model.network, preprocessing.input_size):
-        if not has_scout(model.network):
+    if recipe.two_stage and gains_from_scout(model.network, preprocessing.input_size):
+        # Only sound frames can show whether a scout saves time.
+        if not has_scout(model.network) and not all(frame.defective for frame in frames):
             add_scout(model.network)
     elif has_scout(model.network):  # it would not learn what the model now does
         del model.network.scout

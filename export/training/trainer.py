@@ -25,7 +25,7 @@ from export.training.state_dicts import unpickle
 
 _AVERAGE_OVER = 250  # steps
 _MOST_GRADIENT = 10.0
-_INSTANCES_EVERY = 4  # steps, beside a dense head: they would take a third of the time
+_INSTANCES_EVERY = 4  # steps, beside our own dense head: they would take a quarter of the time
 _RESUME_FORMAT = 4
 
 
@@ -38,7 +38,8 @@ class Trainer:
     def __init__(self, network: MaskRCNN, recipe: Recipe, process: Process, frozen: bool) -> None:
         self.network = network.to(process.device, memory_format=torch.channels_last)
         self.averaged = copy.deepcopy(network).eval()
-        self.frozen = frozen
+        self._frozen = frozen
+        self._instances_every = _INSTANCES_EVERY if isinstance(network.backbone, Pyramid) else 1
         self.steps = 0
         self.seconds = 0.0
         self.mined: list[list[Spot]] = []  # in each round so far
@@ -60,7 +61,7 @@ class Trainer:
         """Learn from one batch, and give its loss."""
         for group, rate in zip(self._groups(), self._rates, strict=True):
             group["lr"] = rate * rate_factor
-        loss = self._objective(batch, not self.frozen and self.steps % _INSTANCES_EVERY == 0)
+        loss = self._objective(batch, not self._frozen and self.steps % self._instances_every == 0)
         if not loss.isfinite():
             raise LineguardError(
                 f"Training diverged at step {self.steps + 1}. Lower learning_rate in a --recipe."
@@ -69,9 +70,10 @@ class Trainer:
         self.scaler.scale(loss).backward()
         for optimizer in self.optimizers:
             self.scaler.unscale_(optimizer)
-        nn.utils.clip_grad_norm_(self.network.parameters(), _MOST_GRADIENT, foreach=True)
-        for optimizer in self.optimizers:
-            self.scaler.step(optimizer)
+        norm = nn.utils.clip_grad_norm_(self.network.parameters(), _MOST_GRADIENT, foreach=True)
+        if norm.isfinite():  # the scaler would skip only the optimiser that overflowed
+            for optimizer in self.optimizers:
+                self.scaler.step(optimizer)
         self.scaler.update()
         self.steps += 1
         torch._foreach_lerp_(
