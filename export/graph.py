@@ -11,7 +11,7 @@ from torchvision.ops import MultiScaleRoIAlign
 from edge_app.model.bundle import MAX_TOP_K, Budgets
 from export import boxes as box_maths
 from export.resampling import paste, roi_align
-from export.spreading import spread
+from export.spreading import Spreading, spread
 from export.training.framing import network_input
 
 ScoreMapKind = Literal["instance", "dense", "fused"]
@@ -52,14 +52,14 @@ class FixedGraph(nn.Module):
         size: tuple[int, int],
         kind: ScoreMapKind,
         budgets: Budgets | None,
-        slope: float | None = None,
+        spreading: Spreading | None = None,
     ) -> None:
         super().__init__()
         self.network = network.eval()
         self.size = size
         self.kind = kind
         self.budgets = budgets
-        self.slope = slope if kind == "dense" else None  # of the spreading, chosen for that map
+        self.spreading = spreading if kind == "dense" else None  # it was chosen for that map
         self.least_score = min(network.roi_heads.score_thresh, _LEAST_SCORE)
         self.lift = 0.0  # added to the dense logits, only by export's check of a faint map
         images = network_input(network, size)
@@ -120,8 +120,8 @@ class FixedGraph(nn.Module):
             scores = self._unpad(scores)
         else:
             scores = enlarge(self._unpad(enlarge(scores, self.padded)), self.size)
-        if self.slope:  # only now, since the padding's scores are untrained
-            scores = spread(scores, self.slope, self.size[0])
+        if self.spreading:  # only now, since the padding's scores are untrained
+            scores = spread(scores, self.spreading, self.size[0])
         return scores
 
     def _unpadded_cells(self, maps: Tensor) -> list[float]:

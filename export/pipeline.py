@@ -54,7 +54,7 @@ def export_checkpoint(
     size = preprocessing.input_size
     budgets = None if kind == "dense" else budgets or default_budgets(network, size)
 
-    graph = FixedGraph(network, size, kind, budgets, checkpoint.spreading_slope)
+    graph = FixedGraph(network, size, kind, budgets, checkpoint.spreading)
     tiles = probe_tiles(preprocessing)
     seen = set(checkpoint.training_images or ())
 
@@ -71,10 +71,11 @@ def export_checkpoint(
         return graphs, {"fp32": error, **errors}
 
     graphs, errors = precisions(graph)
-    notes = {"scores": f"spread with a slope of {graph.slope:g}"} if graph.slope else {}
+    spreading = graph.spreading
+    notes = {"scores": f"spread with a slope of {spreading.slope:g}"} if spreading else {}
     staged = None
     if two_stage and kind == "dense" and has_scout(network) and gains_from_scout(network, size):
-        windows = TwoStageGraph(network, size, checkpoint.spreading_slope)
+        windows = TwoStageGraph(network, size, checkpoint.spreading)
         staged, others = precisions(windows)
         errors = {name: max(error, others[name]) for name, error in errors.items()}
         notes["stages"] = f"two: a scout picks {windows.windows} windows in each tile"

@@ -35,9 +35,9 @@ def source_scores(
             if graph.resized != graph.size or any(side % stride for side in graph.size):
                 dense, stride = enlarge(dense, graph.padded), 1
             dense = dense[:, :, : graph.resized[1] // stride, : graph.resized[0] // stride]
-            if graph.slope:
+            if graph.spreading:
                 dense = enlarge(dense, graph.size) if stride == 1 else dense
-                dense = spread(dense, graph.slope, graph.size[0])
+                dense = spread(dense, graph.spreading, graph.size[0])
             parts.append(enlarge(dense, graph.size)[0, 0])
         maps.append(torch.stack(parts).mean(0).numpy())
     return maps

@@ -12,6 +12,7 @@ from torch.nn import functional
 from torchvision.models.detection import MaskRCNN
 
 from export.graph import FixedGraph, head_output
+from export.spreading import Spreading
 from export.training.network import NativeSize, has_dense_head
 from export.training.scout import STRIDE
 
@@ -69,8 +70,10 @@ class _Axis:
 class TwoStageGraph(FixedGraph):
     """The dense graph's outputs, and `crowded`: 1 where every window holds something."""
 
-    def __init__(self, network: MaskRCNN, size: tuple[int, int], slope: float | None) -> None:
-        super().__init__(network, size, "dense", None, slope)
+    def __init__(
+        self, network: MaskRCNN, size: tuple[int, int], spreading: Spreading | None
+    ) -> None:
+        super().__init__(network, size, "dense", None, spreading)
         self.columns, self.rows = map(_Axis, self.padded)
         self.windows = window_count(size)
 

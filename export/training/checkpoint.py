@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from pydantic import PositiveFloat, ValidationError
+from pydantic import ValidationError
 from safetensors.torch import save
 from torchvision.models.detection import MaskRCNN
 
 from edge_app.model.preprocessing import Preprocessing
 from edge_app.system.documents import Document, explain, write_atomically
 from edge_app.system.errors import LineguardError
+from export.spreading import Spreading
 from export.stock_settings import StockSettings
 from export.training.backbones import BACKBONES
 from export.training.brought import STOCK, build_stock, recognise_stock
@@ -38,7 +39,7 @@ class Checkpoint:
     training_images: tuple[str, ...] | None = None  # hashes and fingerprints, if any are known
     training_images_complete: bool = False  # False where it began as a brought checkpoint
     validation_images: tuple[str, ...] | None = None  # those of them that never trained, if known
-    spreading_slope: float | None = None  # of the dense score map: see `export.spreading`
+    spreading: Spreading | None = None  # of the dense score map
 
 
 class _Header(Document):
@@ -49,7 +50,7 @@ class _Header(Document):
     training_images: tuple[str, ...]
     training_images_complete: bool
     validation_images: tuple[str, ...] | None = None
-    spreading_slope: PositiveFloat | None = None
+    spreading: Spreading | None = None
 
 
 def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:

@@ -19,6 +19,7 @@ from torchvision.models.detection import MaskRCNN
 from calibration_tool.labels import LabelOptions
 from edge_app.system.errors import LineguardError
 from export.camera import Camera
+from export.spreading import Spreading
 from export.training import summary
 from export.training.backbones import SCRATCH
 from export.training.batches import Batch, Batches
@@ -33,7 +34,7 @@ from export.training.recipe import Recipe
 from export.training.reviewed import aim_at_false_alarms, reviewed_by_kind
 from export.training.scout import has_scout
 from export.training.scouting import try_scout
-from export.training.slope import choose_spreading
+from export.training.spreading_choice import choose_spreading
 from export.training.start import FineTuning, Start, start_run
 from export.training.trainer import Trainer
 from export.training.validation import Validation, few_of_each_kind, validate
@@ -92,14 +93,17 @@ def train_model(
             _follow(_steps(trainer, batches, process, miner), trainer, console, save, judge)
             after = judge(trainer.averaged)
             before = judge(earlier) if earlier else None
-            slope = _slope(start, trainer.averaged, judged, console) if recipe.spreading else None
-            scouting = None
+            spreading = scouting = None
+            if recipe.spreading:
+                spreading = _spreading(start, trainer.averaged, judged, after)
             if process.leads and has_scout(trainer.averaged):
                 tried = [*judged, *few_of_each_kind(training)]
                 scouting = try_scout(trainer.averaged, tried, start.preprocessing)
         except KeyboardInterrupt:
             save()
             raise LineguardError("Training was stopped. Add --resume to go on.") from None
+        if spreading:
+            console.print("Scores will spread round each defect, to cover its faint rim and tails.")
         if scouting:
             console.print(summary.stages(scouting))
             if not scouting.holds:
@@ -109,7 +113,7 @@ def train_model(
                 start.model,
                 network=trainer.averaged,
                 validation_images=start.never_learned(training, held_out),
-                spreading_slope=slope,
+                spreading=spreading,
             )
             save_checkpoint(model, out)
             saved.unlink(missing_ok=True)
@@ -216,21 +220,14 @@ def _follow(
                 losses.clear()
 
 
-def _slope(
-    start: Start, network: MaskRCNN, frames: list[Surveyed], console: Console
-) -> float | None:
-    """With no defective frame to choose on, a fine-tuned model keeps the slope that it had."""
+def _spreading(
+    start: Start, network: MaskRCNN, frames: list[Surveyed], validation: Validation
+) -> Spreading | None:
+    """Without both kinds of frame to choose on, a fine-tuned model keeps what it had."""
+    if not has_dense_head(network) or validation.auroc is None:
+        return start.model.spreading
     defective = [frame for frame in frames if frame.defective]
-    if not (has_dense_head(network) and defective):
-        return start.model.spreading_slope
-    spreading = choose_spreading(network, defective, start.preprocessing)
-    if spreading is None:
-        return None
-    console.print(
-        f"Scores will spread to their surroundings (slope {spreading.slope:g}), to cover faint "
-        f"tails. At a low threshold that flags {spreading.added:.1%} more of a defective frame."
-    )
-    return spreading.slope
+    return choose_spreading(network, defective, validation.sound, start.preprocessing)
 
 
 def _identify(start: Start, recipe: Recipe, tuning: FineTuning | None) -> str:

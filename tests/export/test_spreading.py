@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from export.spreading import spread
+from export.spreading import Spreading, spread
+
+SPREADING = Spreading(share=0.1, slope=0.03)
 
 
 def sparse_scores(seed, shape):
@@ -17,11 +19,11 @@ def test_each_score_is_the_best_of_its_faded_surroundings(cell, shape):
     apart = np.abs(blocks[:, None] - blocks) * 8
     fades = 0.1 * np.exp(-0.03 * apart.sum(2)) * (apart.max(2) <= 56)
     expected = np.maximum(scores.numpy().ravel(), (fades * scores.numpy().ravel()).max(1))
-    np.testing.assert_allclose(spread(scores, 0.03, shape[1] * cell).ravel(), expected)
+    np.testing.assert_allclose(spread(scores, SPREADING, shape[1] * cell).ravel(), expected)
 
 
 @pytest.mark.parametrize("highest", [1, 0.01])
 def test_the_peak_and_what_scores_above_a_tenth_stay_as_they_are(highest):
     scores = sparse_scores(0, (64, 64)) * highest
-    after = spread(scores, 0.03, 128)
+    after = spread(scores, SPREADING, 128)
     assert after.max() == scores.max() and torch.equal(after > 0.1, scores > 0.1)

@@ -17,6 +17,7 @@ from edge_app.system.errors import LineguardError, NotInspected
 from export.camera import Camera
 from export.graph import FixedGraph
 from export.pipeline import export_checkpoint
+from export.spreading import Spreading
 from export.training.checkpoint import Checkpoint
 from export.two_stage import TwoStageGraph
 from tests import tensorrt_rtx
@@ -27,15 +28,16 @@ from tests.torch_threads import one_torch_thread  # noqa: F401
 FRAME, TILE = (2016, 256), (1024, 256)
 
 
-def checkpoint(slope=None):
+def checkpoint(spreading=None):
     settings = Preprocessing(frame_size=FRAME, input_size=TILE, colour="grey")
-    return Checkpoint(dark_spots.build(), "stand-in", ("a", "b"), settings, spreading_slope=slope)
+    return Checkpoint(dark_spots.build(), "stand-in", ("a", "b"), settings, spreading=spreading)
 
 
 @pytest.fixture(scope="module")
 def bundles(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stages")
-    two = export_checkpoint(checkpoint(slope=1.0), folder / "two", Camera(tile=TILE)).bundle
+    spreading = Spreading(share=0.1, slope=0.03)
+    two = export_checkpoint(checkpoint(spreading), folder / "two", Camera(tile=TILE)).bundle
     return Bundle.create(folder / "one", two.model, two.contents()[0]), two
 
 

@@ -11,7 +11,7 @@ from edge_app.sources.simulator import SimulatedStrip
 from edge_app.system.errors import LineguardError
 from export.camera import Camera
 from export.pipeline import export_checkpoint
-from export.spreading import spread
+from export.spreading import Spreading, spread
 from export.training.backbones import BACKBONES, build_stages
 from export.training.checkpoint import load_checkpoint, save_checkpoint
 from export.training.network import add_dense_head, build_network
@@ -38,14 +38,15 @@ def test_validation_scores_a_tile_as_the_exported_graph_does(strip, tmp_path):
     checkpoint = load_checkpoint(tmp_path / "model")
     with torch.no_grad():  # scores must be steep for there to be something to spread
         checkpoint.network.dense_head.defects[0].bias[0] += 4
-    save_checkpoint(replace(checkpoint, spreading_slope=0.5), tmp_path / "spreading")
+    spreading = Spreading(share=0.5, slope=0.03)
+    save_checkpoint(replace(checkpoint, spreading=spreading), tmp_path / "spreading")
     checkpoint, camera = load_checkpoint(tmp_path / "spreading"), Camera(frame_size=(100, 72))
     bundle = export_checkpoint(checkpoint, tmp_path / "b", camera).bundle
     tile = SimulatedStrip(frame_size=(100, 72), defect_rate=1).frame(0)[0][None, ..., None]
     session = onnxruntime.InferenceSession(bundle.graph("fp32").content)
     ((scores,),) = session.run(["scores"], {"frame": tile})
     plain = torch.from_numpy(tile_scores(checkpoint.network, tile))
-    np.testing.assert_allclose(scores, spread(plain, 0.5, 100), atol=1e-4)
+    np.testing.assert_allclose(scores, spread(plain, spreading, 100), atol=1e-4)
     assert np.abs(scores - plain.numpy()).max() > 0.02
     assert build(bundle.graph("fp16").content)
 

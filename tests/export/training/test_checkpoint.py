@@ -145,4 +145,4 @@ def test_format_1_still_opens_and_scores_the_same(format_1):
     assert expected.std() > 1e-3
     scores = resize(tile_scores(checkpoint.network, tile), (32, 32))
     np.testing.assert_allclose(scores, expected, atol=1e-4)
-    assert checkpoint.spreading_slope is checkpoint.validation_images is None
+    assert checkpoint.spreading is checkpoint.validation_images is None

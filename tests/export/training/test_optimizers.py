@@ -1,9 +1,12 @@
 import pytest
 import torch
 
+from export.training.batches import Batch
+from export.training.devices import Process
 from export.training.network import add_dense_head, build_network
 from export.training.optimizers import Muon, build_optimizers, orthogonal
 from export.training.recipe import Recipe
+from export.training.trainer import Trainer
 from tests.export.training import tiny_factory
 
 
@@ -52,3 +55,17 @@ def test_each_weight_has_one_optimiser(brought, name, kinds):
     assert [type(each).__name__ for each in optimizers] == kinds
     moved = [id(p) for each in optimizers for group in each.param_groups for p in group["params"]]
     assert sorted(moved) == sorted(id(p) for p in network.parameters() if p.requires_grad)
+
+
+@pytest.mark.parametrize("layer", ["backbone.outputs.0.0", "dense_head.classes"])
+def test_an_overflow_in_one_optimisers_gradients_moves_no_weight(layer):
+    network = build_network("mobilenetv3-small", 1, 1)
+    add_dense_head(network)
+    trainer = Trainer(network, Recipe(), Process(torch.device("cpu")), frozen=False)
+    trainer.scaler = torch.amp.GradScaler("cpu")
+    network.get_submodule(layer).weight.register_hook(lambda gradient: gradient * torch.nan)
+    before = [parameter.clone() for parameter in network.parameters()]
+    labels = torch.ones(2, 64, 64, dtype=torch.uint8)
+    trainer.steps = 1  # on which the instance heads rest, so they need no targets
+    trainer.step(Batch(torch.rand(2, 1, 64, 64), labels, [], 1, False), 1)
+    assert all(map(torch.equal, before, network.parameters()))
