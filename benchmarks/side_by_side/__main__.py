@@ -5,7 +5,7 @@
 SHARED holds data/ and models/. WORK keeps our bundles, the peers' exports and the choice of their
 runtimes from run to run; delete WORK/bundles after a change to export. Ultralytics is AGPL and no
 dependency of ours: use an environment of its own, with
-`pip install ultralytics nncf onnxslim psutil pymodbus ".[openvino,train]"`.
+`pip install ultralytics anomalib nncf onnxslim psutil pymodbus ".[openvino,train]"`.
 """
 
 import sys
