@@ -27,7 +27,7 @@ def line_bundle(checkpoint: Path, labelled: Path, size: Size | None, out: Path) 
         from export.pipeline import export_checkpoint
         from export.training.checkpoint import load_checkpoint
 
-        export_checkpoint(load_checkpoint(checkpoint), out, Camera(frame_size=size), fp16=False)
+        export_checkpoint(load_checkpoint(checkpoint), out, Camera(frame_size=size))
     bundle = Bundle.open(out)
     if read_profiles(bundle).profiles:
         done = commission_bundle(bundle)
