@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from edge_app.system.documents import Document
 
-_BLOCK = 8  # pixels: on so coarse a grid, spreading takes next to no time
+_BLOCK = 8  # pixels: a coarse grid keeps a long reach cheap
 _SHIFTS = 1, 2, 4  # blocks: they add up to every distance within reach, each in one way
 
 

@@ -10,6 +10,7 @@ import torch
 from benchmarks.streams import Size, as_bgr
 from calibration_tool.labels import read_dataset
 from export.training.devices import Process
+from export.training.examples import resize_marks
 
 STRIDE = 32
 _DEFECTIVE = 0.4  # the least share of squares with a defect, as of our own crops
@@ -34,9 +35,7 @@ class Squares:
         for frame in frames:
             size = in_squares(frame.pixels, side)
             image = cv2.resize(as_bgr(frame.pixels), size)
-            labels = cv2.resize(
-                frame.labels * frame.defects, size, interpolation=cv2.INTER_NEAREST_EXACT
-            )
+            labels = resize_marks(frame.labels * frame.defects, size)
             for pair in zip(cut(image), cut(labels), strict=True):
                 (defective if pair[1].any() else sound).append(pair)
         repeats = round(_DEFECTIVE / (1 - _DEFECTIVE) * len(sound) / len(defective))
@@ -44,8 +43,7 @@ class Squares:
 
 
 def mixed_precision() -> torch.autocast:
-    precision = Process(torch.device("cpu")).precision
-    return torch.autocast("cpu", precision, enabled=precision != torch.float32)
+    return Process(torch.device("cpu")).autocast()
 
 
 def in_squares(pixels: np.ndarray, side: int) -> Size:

@@ -30,6 +30,10 @@ class Process:
             return torch.bfloat16 if native else torch.float16
         return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
+    def autocast(self) -> torch.autocast:
+        mixed = self.precision != torch.float32
+        return torch.autocast(self.device.type, self.precision, enabled=mixed)
+
     @property
     def loaders(self) -> int:
         """Processes that make batches. On the CPU they would only take cores from the network."""

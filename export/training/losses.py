@@ -7,6 +7,7 @@ from torchvision.models.detection import MaskRCNN
 
 from calibration_tool.labels import IGNORE
 from export.training.batches import Batch
+from export.training.devices import Process
 from export.training.network import has_dense_head
 from export.training.scout import has_scout, scout_loss
 
@@ -69,19 +70,18 @@ def _resize_labels(labels: Tensor, shape: tuple[int, ...]) -> Tensor:
 
 
 class Objective(nn.Module):
-    """One batch's loss. Convolutions run in `precision`; boxes and losses stay in fp32."""
+    """One batch's loss. Convolutions run under autocast; boxes and losses stay in fp32."""
 
-    def __init__(self, network: MaskRCNN, precision: torch.dtype) -> None:
+    def __init__(self, network: MaskRCNN, process: Process) -> None:
         super().__init__()
         self.network = network
-        self.precision = precision
+        self.process = process
 
     def forward(self, batch: Batch, instances: bool) -> Tensor:
         """`instances`: whether the instance heads learn too, beside a dense head."""
         network = self.network
         images, _ = network.transform(list(batch.images))
-        mixed = self.precision != torch.float32
-        with torch.autocast(batch.images.device.type, self.precision, enabled=mixed):
+        with self.process.autocast():
             pixels = images.tensors.to(memory_format=torch.channels_last)
             pyramid = network.backbone(pixels)
             hints = network.scout(pixels) if has_scout(network) else None

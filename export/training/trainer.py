@@ -49,7 +49,7 @@ class Trainer:
         self.optimizers = build_optimizers(network, recipe, process.precision)
         self._rates = [group["lr"] for group in self._groups()]
         self.scaler = torch.amp.GradScaler(enabled=process.precision == torch.float16)
-        self._objective: nn.Module = Objective(network, process.precision)
+        self._objective: nn.Module = Objective(network, process)
         if distributed.is_initialized():
             self._objective = DistributedDataParallel(self._objective, find_unused_parameters=True)
         self._averages, self._weights = (
