@@ -10,7 +10,9 @@ import typer
 
 from benchmarks.streams import Size, examples, write_labelled
 from calibration_tool.calibration.bundles import calibrate_bundle, commission_bundle
+from calibration_tool.calibration.frame_sets import DatasetFrames, groups_sharing
 from calibration_tool.commands.calibrate import DEFAULT_ALPHAS
+from calibration_tool.labels import LabelOptions
 from edge_app.model.bundle import Bundle
 from edge_app.model.preprocessing import parse_size
 from edge_app.model.profiles import Goal, Risk, read_profiles
@@ -34,7 +36,9 @@ def line_bundle(checkpoint: Path, labelled: Path, size: Size | None, out: Path) 
     else:
         with tempfile.TemporaryDirectory() as folder:
             data = write_labelled(examples(labelled / "calibration", size), Path(folder))
-            done = calibrate_bundle(bundle, data, GOALS)
+            frames = DatasetFrames.read(data, bundle.model)
+            seen = frames.as_stated(groups_sharing(frames, bundle.model.training_images or ()))
+            done = calibrate_bundle(bundle, data, GOALS, LabelOptions(leave_out=seen))
     if not done.profiles:
         raise LineguardError(" ".join(done.refusals.values()))
     cached_looks(bundle, next(iter(done.profiles.values())))  # as `lineguard commission` does

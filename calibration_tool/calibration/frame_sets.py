@@ -1,7 +1,7 @@
 """Labelled frames, from a user's files or from a bundle, each identified by its content."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, compress
@@ -111,6 +111,11 @@ class DatasetFrames:
     def name(self) -> str:
         return set_name(self.index.to_bytes())
 
+    def as_stated(self, groups: Collection[str]) -> list[str]:
+        """The user's own groups that were merged into these."""
+        pairs = zip(self.dataset.groups, self.index.frames, strict=True)
+        return sorted({group for group, frame in pairs if frame.group in groups})
+
     @cached_property
     def _samples(self) -> dict[StoredFrame, Sample]:
         return dict(zip(self.index.frames, self.dataset.samples, strict=True))
@@ -189,8 +194,7 @@ def refuse_training_images(frames: FrameSet, model: Model) -> None:
     groups = {frame.group for frame in shared}
     remedy = "Take those groups out"
     if isinstance(frames, DatasetFrames):
-        pairs = zip(frames.dataset.groups, frames.index.frames, strict=True)
-        stated = sorted({group for group, frame in pairs if frame.group in groups})
+        stated = frames.as_stated(groups)
         if len(stated) <= _MOST_LEFT_OUT and len(stated) < len({*frames.dataset.groups}):
             remedy = "Add " + shlex.join(f"--leave-out={group}" for group in stated)
     raise LineguardError(
