@@ -127,9 +127,10 @@ class _Watcher:
     def _notice_loss(self, name: str, arrival: _Arrival, event: Event) -> None:
         """A file that is written twice has lost a picture, unless the second writing only added."""
         first, again, arrival.rewritten = arrival.closed, arrival.rewritten, None
-        if not (first and first.size and again):
+        if not (first and again):
             return
-        longer = event.glance and event.glance.size > first.size
+        # An empty one may have been caught just as the second writing cut it short.
+        longer = event.glance and event.glance.size > first.size > 0
         if not (longer and Glance.at(self._folder / name, first.size) == first):
             fault = NotInspected(Reason.DROPPED, f"{name} was written over before it could be read")
             self._news.append(self._timed(Shot(None, name, fault), arrival))
