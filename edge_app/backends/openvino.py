@@ -3,7 +3,7 @@
 import math
 import sys
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
@@ -17,10 +17,12 @@ import numpy as np
 from edge_app.backends import Backend, Outputs, Pending, Runtime
 from edge_app.backends.processor import processor_name, usable_cores
 from edge_app.model.bundle import Graph, GraphName
+from edge_app.system.cache import cached_array
 from edge_app.system.lazy import lazy
 
 _QUEUED = 8  # tiles for each stream, each with buffers of its own. They run while the host works.
 _LEAST_VARIETY = 64  # of distinct scores: a map of zeros would agree with any other
+_TRIAL_PIXELS = 16 << 20
 
 
 def import_openvino() -> Any:
@@ -75,22 +77,29 @@ class OpenVINO(Backend):
 
     @lazy
     def _together(self) -> "_Streams":
-        """For two frames at once: with half of the cores, neither takes longer than in a queue.
+        """For two frames at once: with half of the cores, neither takes longer than in a queue."""
+        return self._if_same(min(2 * self._graph.tiles, usable_cores()))
 
-        A kernel may add in another order on fewer threads, so this must be seen to change no bit.
-        Only fp32 shows that on one tile. Lower precisions round most such differences away.
-        """
-        count = min(2 * self._graph.tiles, usable_cores())
-        if count == self._alone.count or self._precision != "fp32":
+    @lazy
+    def _single(self) -> "_Streams":
+        """For one tile of several, as when it alone is crowded."""
+        return self._if_same(1)
+
+    def _if_same(self, count: int) -> "_Streams":
+        """A kernel may add in another order on fewer threads, so no bit may be seen to change."""
+        if count == self._alone.count:
             return self._alone
-        together = _Streams(self._graph, self._precision, count)
-        noise = np.random.default_rng(0).integers(0, 256, self._alone.input_shape, np.uint8)
-        (one,), (other,) = self._alone.run([noise]), together.run([noise])
-        same = all(np.array_equal(one[name], other[name]) for name in one)
-        return together if same and len(np.unique(one["scores"])) >= _LEAST_VARIETY else self._alone
+        other = cache(partial(_Streams, self._graph, self._precision, count))
+        key = f"{self._graph.sha256} {self.runtime(self._precision)} {usable_cores()}"
+        same = cached_array(
+            "streams",
+            f"{key} {self._alone.count} {count}",
+            lambda: np.array(_agree(self._alone, other, self._precision != "fp32")),
+        )
+        return other() if same else self._alone
 
     def run(self, tiles: Sequence[np.ndarray]) -> list[Outputs]:
-        return self._alone.run(tiles)
+        return (self._single if len(tiles) == 1 else self._alone).run(tiles)
 
     def submit(self, tiles: Sequence[np.ndarray]) -> Pending:
         """A frame waits to see whether another follows. If none does, it gets every core."""
@@ -104,6 +113,27 @@ class OpenVINO(Backend):
     def _collect(self, job: "_Job") -> list[Outputs]:
         self._jobs.remove(job)
         return self._together.finish(job.turns) if job.turns else self.run(job.tiles)
+
+
+def _agree(one: "_Streams", other: Callable[[], "_Streams"], rounded: bool) -> bool:
+    """Whether both give the same bits on noise, where another order of adding would show.
+
+    In fp32 it shows on any tile. Lower precisions round it away but for a value now and then, so
+    they take many tiles, and instance heads have too few values to be tried at all.
+    """
+    random = np.random.default_rng(0)
+    count = math.ceil(_TRIAL_PIXELS / math.prod(one.input_shape[:3])) if rounded else 1
+    for number in range(count):
+        noise = random.integers(0, 256, one.input_shape, np.uint8)
+        (first,) = one.run([noise])
+        if not number and len(np.unique(first["scores"])) < _LEAST_VARIETY:
+            return False
+        if rounded and "detections" in first:
+            return False
+        (second,) = other().run([noise])
+        if not all(np.array_equal(first[name], second[name]) for name in first):
+            return False
+    return True
 
 
 @dataclass(eq=False)

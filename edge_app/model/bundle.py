@@ -169,9 +169,7 @@ class Bundle:
                 f"The bundle is damaged: {file} is missing or differs from the manifest's hash. "
                 "Copy the bundle again, or export it anew."
             )
-        settings = self.model.preprocessing
-        tiles = len(settings.layout(settings.frame_size).tiles) if settings.frame_size else 1
-        return Graph(name, content, sha256, tiles)
+        return Graph(name, content, sha256, self.model.preprocessing.tile_count)
 
 
 def _hashes(graphs: Mapping[GraphName, bytes]) -> dict[GraphName, str]:

@@ -178,6 +178,11 @@ class Preprocessing(Document):
     def channels(self) -> int:
         return 1 if self.colour == "grey" else 3
 
+    @property
+    def tile_count(self) -> int:
+        """In a frame, or 1 where frames have no one size."""
+        return len(self.layout(self.frame_size).tiles) if self.frame_size else 1
+
     def layout(self, frame_size: tuple[int, int]) -> Layout:
         return _layout(self, frame_size)
 

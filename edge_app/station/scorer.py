@@ -182,7 +182,8 @@ class Scorer:
             if self.last_scored is not None:
                 inspector.score(self.last_scored)
             else:
-                inspector.infer([np.full((1, height, width, settings.channels), 128, np.uint8)])
+                blank = np.full((1, height, width, settings.channels), 128, np.uint8)
+                inspector.infer([blank] * settings.tile_count)
         except NotInspected as error:
             raise LineguardError(
                 f"{inspector.bundle.path} cannot inspect the frames of "

@@ -31,5 +31,5 @@ def cached_array(kind: str, key: str, make: Callable[[], np.ndarray]) -> np.ndar
     try:
         write_atomically(file, content.getvalue())
     except OSError as error:
-        logger.warning("The %s reference cannot be cached in %s: %s", kind, file, error.strerror)
+        logger.warning("%s cannot be cached: %s", file, error.strerror)
     return array

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 from importlib.util import find_spec
+from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -53,6 +55,7 @@ def test_scores_do_not_depend_on_what_else_is_in_flight(tmp_path, monkeypatch, t
 @pytest.mark.parametrize("gain", [0, 0.4])
 def test_frames_share_the_cores_only_if_that_is_seen_to_change_no_bit(tmp_path, monkeypatch, gain):
     monkeypatch.setattr(openvino, "usable_cores", lambda: 2)
+    monkeypatch.setenv("LINEGUARD_CACHE", str(tmp_path / "cache"))
     run = openvino._Streams.run
 
     def rounded_otherwise(streams, tiles):
@@ -62,6 +65,35 @@ def test_frames_share_the_cores_only_if_that_is_seen_to_change_no_bit(tmp_path, 
     monkeypatch.setattr(openvino._Streams, "run", rounded_otherwise)
     bundle = contrast_bundle(tmp_path / "bundle", (96, 48), gain)  # a gain of 0 shows nothing
     assert open_backend(bundle, fastest_runtime(bundle, "openvino", "fp32")).depth == 2
+
+
+@pytest.mark.parametrize(
+    ("odd_tile", "extra", "agree"),
+    [(None, {}, True), (15, {}, False), (None, {"detections": 0}, False)],
+)
+def test_a_lower_precision_must_agree_on_many_tiles(odd_tile, extra, agree):
+    def streams(odd):
+        numbers = count()
+
+        def run(tiles):
+            return [{"scores": tiles[0][0, 0] + (next(numbers) == odd), **extra}]
+
+        return SimpleNamespace(input_shape=(1, 1024, 1024, 1), run=run)
+
+    other = streams(odd_tile)
+    assert openvino._agree(streams(None), lambda: other, rounded=True) is agree
+
+
+@needs_openvino
+def test_a_lone_tile_of_several_gets_every_core_and_the_trial_is_made_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(openvino, "usable_cores", lambda: 2)
+    bundle = contrast_bundle(tmp_path / "bundle", (160, 48), input_size=(96, 48))
+    tiles = np.random.default_rng(0).integers(0, 256, (2, 1, 48, 96, 1), np.uint8)
+    for _ in range(2):
+        backend = open_backend(bundle, fastest_runtime(bundle, "openvino", "fp32"))
+        assert np.array_equal(backend.run(tiles[:1])[0]["scores"], backend.run(tiles)[0]["scores"])
+        assert (backend._alone.count, backend._single.count) == (2, 1)
+        monkeypatch.setattr(openvino, "_agree", None)
 
 
 @needs_openvino
