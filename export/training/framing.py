@@ -13,7 +13,9 @@ from edge_app.model.preprocessing import Preprocessing, even_tile
 from export.camera import Camera
 from export.training.network import NativeSize
 
-_LARGEST_TILE = 1 << 19  # pixels
+# In pixels: a power of two and room for overlaps, so that a camera's usual sizes take 2, 4 or 8
+# tiles, which cores share evenly, and not 3, 5 or 10.
+_LARGEST_TILE = 9 << 16
 _LARGEST_SIDE = 576
 _MOST_SHRINK = 2.5  # along either side
 
