@@ -45,11 +45,12 @@ def suppress(
     share = (x1 - x0) * (y1 - y0) * (threshold / (1 + threshold))
     overlaps = (shared(x0, x1) * shared(y0, y1) > share + row(share)).float()
     order = torch.arange(total, dtype=torch.float32)
-    stronger = (order[:, None] < order[None]).float()
+    # Negative, since OpenVINO would turn each round's subtraction into a pass over the matrix.
+    stronger = -(order[:, None] < order[None]).float()
     beats = overlaps * (groups.reshape(total, 1) == row(groups)).float() * stronger
     kept = valid = row(valid)
     for _ in range(_NMS_ROUNDS):
-        kept = (valid - kept @ beats).relu()
+        kept = (valid + kept @ beats).relu()
     # Survivors rank first, in their own order, with no ties for a runtime to break its own way.
     rank, indices = torch.topk(kept.reshape(total) * total - order, count)
     return indices, (rank > 0).float()

@@ -10,7 +10,7 @@ from torchvision.ops import MultiScaleRoIAlign
 
 from edge_app.model.bundle import MAX_TOP_K, Budgets
 from export import boxes as box_maths
-from export.resampling import paste, roi_align
+from export.resampling import paste, resize_pixels, roi_align
 from export.spreading import Spreading, spread
 from export.training.framing import network_input
 
@@ -97,10 +97,12 @@ class FixedGraph(nn.Module):
         )
         # TensorRT cannot transpose uint8, so the cast comes first.
         image = frame.float()
-        width, height = self.size
+        if self.resized != self.size:
+            image = resize_pixels(image, self.resized)
+        width, height = self.resized
         grey = mean.numel() == 1
         image = image.reshape(1, 1, height, width) if grey else image.permute(0, 3, 1, 2)
-        image = enlarge(image * (1 / (255 * deviation)) - mean / deviation, self.resized)
+        image = image * (1 / (255 * deviation)) - mean / deviation
         right, bottom = (p - r for p, r in zip(self.padded, self.resized, strict=True))
         return functional.pad(image, (0, right, 0, bottom)) if right or bottom else image
 

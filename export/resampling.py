@@ -1,4 +1,4 @@
-"""RoIAlign and mask pasting from plain operators.
+"""Resizing, RoIAlign and mask pasting from plain operators.
 
 Bilinear sampling on a grid is separable: rows and columns each have their own cells and weights.
 """
@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -29,6 +30,24 @@ class _Samples:
 def _weights(positions: Tensor, cells: int) -> Tensor:
     """The linear interpolation weight of each of `cells` cells at each position: (..., cells)."""
     return (1 - (positions[..., None] - torch.arange(cells, dtype=torch.float32)).abs()).relu()
+
+
+def resize_pixels(image: Tensor, size: tuple[int, int]) -> Tensor:
+    """Resize a (1, H, W, C) image bilinearly to (width, height).
+
+    OpenVINO's own Resize works on 16 channels at a time, and an image has at most three.
+    """
+    _, height, width, channels = map(int, image.shape)
+    lines = image.reshape(height, width * channels)
+    for axis, length, resized, run in ((0, height, size[1], 1), (1, width, size[0], channels)):
+        centres = ((np.arange(resized) + 0.5) * length / resized - 0.5).clip(0, length - 1)
+        near, far = (
+            lines.index_select(axis, torch.tensor(np.add.outer(p * run, range(run)).ravel()).int())
+            for p in (np.floor(centres), np.ceil(centres))
+        )
+        shares = torch.tensor((centres % 1).repeat(run), dtype=torch.float32).unsqueeze(1 - axis)
+        lines = near + (far - near) * shares
+    return lines.reshape(1, size[1], size[0], channels)
 
 
 def roi_align(

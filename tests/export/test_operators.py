@@ -6,7 +6,7 @@ from torchvision.models.detection.roi_heads import paste_masks_in_image
 from torchvision.ops import MultiScaleRoIAlign, batched_nms
 
 from export.boxes import suppress
-from export.resampling import paste, roi_align
+from export.resampling import paste, resize_pixels, roi_align
 
 
 def random_boxes(count, width, height, seed):
@@ -15,6 +15,16 @@ def random_boxes(count, width, height, seed):
     centres = torch.rand(count, 2) * limits
     halves = torch.rand(count, 2) ** 2 * limits
     return torch.cat([centres - halves, centres + halves], 1).relu().minimum(limits.repeat(2))
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("size", [(224, 131), (37, 200), (90, 20), (1, 1)])
+def test_resizing_is_torchs_bilinear(size, channels):
+    image = torch.rand(1, 50, 90, channels, generator=torch.Generator().manual_seed(0))
+    expected = torch.nn.functional.interpolate(
+        image.permute(0, 3, 1, 2), size[::-1], mode="bilinear"
+    )
+    torch.testing.assert_close(resize_pixels(image, size).permute(0, 3, 1, 2), expected)
 
 
 @pytest.mark.parametrize("seed", range(10))
