@@ -18,7 +18,7 @@ from export.training.false_alarms import Spot
 from export.training.recipe import Recipe
 
 _PLAIN = 0.2  # the share of crops that are only mirrored, as the camera might have given them
-_DEFECTIVE = 0.4  # the least share of crops from defective frames, however rare those are
+DEFECTIVE_SHARE = 0.4  # the least share of crops from defective frames, however rare those are
 _PASTE = 0.5  # the share of defect-free crops that are given another frame's defects
 _REVIEWED = 0.25  # the share of crops that are kept for reviewed frames, however few those are
 _MINED = 0.15  # the share of crops that show a false alarm, once some have been mined
@@ -103,7 +103,7 @@ class Batches(Dataset[Batch]):
         if self.recipe.augmentation == "flip" or random.random() < _PLAIN:
             example = self.examples[int(random.integers(len(self.examples)))]
             return flipped_crop(example, self.crop, random)
-        defective = random.random() < max(_DEFECTIVE, len(self.defective) / len(self.examples))
+        defective = random.random() < max(DEFECTIVE_SHARE, len(self.defective) / len(self.examples))
         pool = self.defective if defective else self.sound
         image, marks = warped_crop(pool[random.integers(len(pool))], self.crop, random)
         if not defective and random.random() < _PASTE:

@@ -9,7 +9,7 @@ import numpy as np
 
 from calibration_tool.labels import IGNORE, Dataset, Sample, fingerprint
 from calibration_tool.labels.files import in_parallel
-from edge_app.model.preprocessing import Preprocessing, resize
+from edge_app.model.preprocessing import Preprocessing, Region, resize
 from edge_app.system.cache import cache_folder
 from edge_app.system.errors import LineguardError, NotInspected
 from edge_app.system.images import image_hash
@@ -54,13 +54,17 @@ def defects_of(marks: np.ndarray) -> np.ndarray:
     return (marks != 0) & (marks != IGNORE)
 
 
-def survey(dataset: Dataset) -> list[Surveyed]:
+def survey(dataset: Dataset, region: Region | None = None) -> list[Surveyed]:
+    """A frame whose defects all lie outside the inspected region is sound."""
+    seen = region.slices if region else np.s_[:, :]
+
     def look(sample: Sample) -> Surveyed:
         labelled = sample.load()
         pixels = labelled.pixels
         grey = pixels.ndim == 2 or bool((pixels == pixels[..., :1]).all())
         size = pixels.shape[1], pixels.shape[0]
-        kinds = frozenset(np.unique(labelled.labels[labelled.defects]).tolist() or [SOUND])
+        defects = labelled.labels[seen][labelled.defects[seen]]
+        kinds = frozenset(np.unique(defects).tolist() or [SOUND])
         chosen = bool(dataset.chosen_by_score)
         identity = image_hash(pixels), fingerprint(pixels, sample.name)
         return Surveyed(sample, *identity, size, grey, kinds, chosen)

@@ -84,11 +84,13 @@ def start_run(
     earlier = _open(tuning) if tuning else None
     sets = read_sets(data, label_options, earlier.classes if earlier else ())
     classes = sets[0].classes
-    frames = [frame for dataset in sets for frame in survey(dataset)]
+    region = camera.over(earlier and earlier.preprocessing, 1).settings.region
+    frames = [frame for dataset in sets for frame in survey(dataset, region)]
     if not any(frame.defective for frame in frames):
         raise LineguardError(
-            f"No image in {' or '.join(map(str, data))} shows a defect, so there is nothing to "
-            f"learn.{' Name the original set too.' if tuning else ''}"
+            f"No image in {' or '.join(map(str, data))} shows a defect"
+            f"{' in the inspected region' if region else ''}, so there is nothing to learn."
+            f"{' Name the original set too.' if tuning else ''}"
         )
     if earlier is None:
         channels = 1 if all(frame.grey for frame in frames) and not camera.bayer else 3
