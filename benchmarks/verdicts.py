@@ -24,6 +24,7 @@ from calibration_tool.method.losses import flagged_share, sound_stopped, unit_lo
 from calibration_tool.method.measures import at_threshold, pooled_iou
 from calibration_tool.method.splits import Pool
 from calibration_tool.report.analyses import pool_units
+from edge_app.model.bundle import Model
 from edge_app.model.profiles import Goal, Risk
 from edge_app.system.documents import read_document
 from export.camera import Camera
@@ -44,6 +45,22 @@ def trained(data, model, recipe):
     return load_checkpoint(model)
 
 
+def unseen(checkpoint, sets):
+    """The sets' frames, and their groups that hold a copy of a training image."""
+    model = Model(
+        name="",
+        score_map="dense",
+        classes=checkpoint.classes,
+        preprocessing=checkpoint.preprocessing,
+    )
+    read = [DatasetFrames.read(path, model) for path in sets]
+    learned = checkpoint.training_images or ()
+    seen = {group for frames in read for group in groups_sharing(frames, learned)}
+    if seen:
+        print(f"Left out, as the model has seen them: {sorted(seen)}", file=sys.stderr)
+    return read, seen
+
+
 def scored(checkpoint, sets, two_stage=True):
     """The sets' groups as a station scores them, less any with a copy of a training image."""
     with tempfile.TemporaryDirectory() as temporary:
@@ -51,11 +68,7 @@ def scored(checkpoint, sets, two_stage=True):
         bundle = export_checkpoint(
             checkpoint, out, Camera(), fp16=False, two_stage=two_stage
         ).bundle
-        read = [DatasetFrames.read(path, bundle.model) for path in sets]
-        learned = checkpoint.training_images or ()
-        seen = {group for frames in read for group in groups_sharing(frames, learned)}
-        if seen:
-            print(f"Left out, as the model has seen them: {sorted(seen)}", file=sys.stderr)
+        read, seen = unseen(checkpoint, sets)
         with Scorer(bundle, runtime_and_profiles(bundle)[0]) as scorer:
             units = pool_units([scorer.score(frames) for frames in read])
     return {key: frames for key, frames in units.items() if key[1] not in seen}

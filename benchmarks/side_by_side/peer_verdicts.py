@@ -1,8 +1,9 @@
 """What a guarantee costs with each peer's score maps, measured as `benchmarks.verdicts` does ours.
 
-python -m benchmarks.side_by_side.peer_verdicts DATA... --peers PEERS
+python -m benchmarks.side_by_side.peer_verdicts DATA... --peers PEERS --work FOLDER
 
-PEERS is from `train_peer`, and a peer that it lacks is left out.
+PEERS is from `train_peer`, and a peer that it lacks is left out. FOLDER is that of
+`benchmarks.verdicts`, so that the peers are measured on the very groups that we are.
 """
 
 import argparse
@@ -19,10 +20,10 @@ from benchmarks.side_by_side.squares import in_squares
 from benchmarks.side_by_side.supersimplenet import SuperSimpleNet
 from benchmarks.side_by_side.ultralytics_offline import import_ultralytics
 from benchmarks.streams import as_bgr
-from benchmarks.verdicts import figures, print_table
-from calibration_tool.labels import IGNORE, merge_copies, read_dataset
+from benchmarks.verdicts import figures, print_table, unseen
+from calibration_tool.labels import IGNORE
 from calibration_tool.method.counts import count_frame
-from export.training.examples import survey
+from export.training.checkpoint import load_checkpoint
 
 
 def yolo(weights, side):
@@ -46,24 +47,18 @@ PEERS = {
 }
 
 
-def unseen(data):
-    """The samples of calibration/ and test/ with their groups, less any that train/ shares."""
-    learned, *others = (survey(read_dataset(data / p)) for p in ("train", "calibration", "test"))
-    frames = [*learned, *others[0], *others[1]]
-    groups = merge_copies([f.sample.group for f in frames], [f.fingerprint for f in frames])
-    seen = set(groups[: len(learned)])
-    return [(f.sample, group) for f, group in zip(frames, groups, strict=True) if group not in seen]
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="+")
     parser.add_argument("--peers", type=Path, required=True)
+    parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--splits", type=int, default=400)
     given = parser.parse_args()
     columns = {}
     for data in given.data:
-        samples = unseen(data)
+        ours = load_checkpoint(given.work / f"{data.name}-0.safetensors")
+        read, seen = unseen(ours, [data / "calibration", data / "test"])
+        pool = [(each, f) for each in read for f in each.index.frames if f.group not in seen]
         for name, (load, titles) in PEERS.items():
             weights = given.peers / data.name / f"{name}.pt"
             if not weights.exists():
@@ -72,10 +67,10 @@ def main():
             print(f"{data.name}, {name}: {training}")
             maps = load(weights, training["side"])
             units = {title: defaultdict(list) for title in titles}
-            for sample, group in samples:
-                frame = sample.load()
-                for title, scores in zip(titles, maps(frame.pixels), strict=True):
-                    units[title][group].append(count_frame(scores, frame.labels, ignore=IGNORE))
+            for frames, frame in pool:
+                pixels, labels = frames.load(frame)
+                for title, scores in zip(titles, maps(pixels), strict=True):
+                    units[title][frame.group].append(count_frame(scores, labels, ignore=IGNORE))
             for title in titles:
                 columns[f"`{data.name}`, {title}"] = [figures(dict(units[title]), given.splits)]
     print_table(columns)

@@ -9,11 +9,11 @@ import torch
 
 from benchmarks.streams import Size, as_bgr
 from calibration_tool.labels import read_dataset
+from export.training.batches import DEFECTIVE_SHARE
 from export.training.devices import Process
 from export.training.examples import resize_marks
 
 STRIDE = 32
-_DEFECTIVE = 0.4  # the least share of squares with a defect, as of our own crops
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Squares:
             labels = resize_marks(frame.labels * frame.defects, size)
             for pair in zip(cut(image), cut(labels), strict=True):
                 (defective if pair[1].any() else sound).append(pair)
-        repeats = round(_DEFECTIVE / (1 - _DEFECTIVE) * len(sound) / len(defective))
+        repeats = round(DEFECTIVE_SHARE / (1 - DEFECTIVE_SHARE) * len(sound) / len(defective))
         return cls(dataset.classes, sound + defective * max(repeats, 1))
 
 
