@@ -9,7 +9,7 @@ from export.training.examples import Example, defects_of, resize_marks
 
 Crop = tuple[np.ndarray, np.ndarray]  # a float32 image from 0 to 255, and its marks
 
-_ZOOM = 0.5  # each of these is the largest natural logarithm of a factor
+_ZOOM = 0.25  # each of these is the largest natural logarithm of a factor
 _LIGHT = 0.5
 _CONTRAST = 0.35
 _SHARPNESS = 0.6

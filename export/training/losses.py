@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.models.detection import MaskRCNN
+from torchvision.models.detection.image_list import ImageList
 
 from calibration_tool.labels import IGNORE
 from export.training.batches import Batch
@@ -77,8 +78,10 @@ class Objective(nn.Module):
         self.network = network
         self.process = process
 
-    def forward(self, batch: Batch, instances: bool) -> Tensor:
-        """`instances`: whether the instance heads learn too, beside a dense head."""
+    def maps(
+        self, batch: Batch
+    ) -> tuple[ImageList, dict[str, Tensor], Tensor | None, tuple[Tensor, Tensor] | None]:
+        """The network's input, its pyramid, and any scout's and dense head's logits."""
         network = self.network
         images, _ = network.transform(list(batch.images))
         with self.process.autocast():
@@ -86,6 +89,11 @@ class Objective(nn.Module):
             pyramid = network.backbone(pixels)
             hints = network.scout(pixels) if has_scout(network) else None
             dense = network.dense_head(list(pyramid.values())) if has_dense_head(network) else None
+        return images, pyramid, hints, dense
+
+    def forward(self, batch: Batch, instances: bool) -> Tensor:
+        """`instances`: whether the instance heads learn too, beside a dense head."""
+        images, pyramid, hints, dense = self.maps(batch)
         if dense is None:
             return self._instance_loss(batch, pyramid)
         (height, width), padded = images.image_sizes[0], images.tensors.shape

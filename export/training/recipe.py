@@ -9,6 +9,7 @@ from edge_app.system.documents import Document, Format1
 
 DEFAULT_MINUTES = 20.0
 _WARM_UP = 0.03  # of the run
+_LEAST_RATE = 0.5  # so that the weights keep moving, and their average is of many models
 
 
 class Recipe(Document):
@@ -35,7 +36,9 @@ class Recipe(Document):
     backbone_learning_rate: PositiveFloat = 1e-3
     momentum: float = Field(0.9, ge=0, lt=1)
     weight_decay: float = Field(0.05, ge=0)
-    milestones: tuple[PositiveInt, ...] = ()  # epochs; without them, the rate follows a cosine
+    milestones: tuple[
+        PositiveInt, ...
+    ] = ()  # epochs; without them, the rate falls gently to a half
     gamma: PositiveFloat = 0.1
 
     validation: float = Field(0.1, ge=0, le=0.5)  # the share of groups held out
@@ -56,4 +59,5 @@ class Recipe(Document):
         """What the learning rates are multiplied by at this point."""
         if self.milestones:
             return self.gamma ** sum(epochs >= milestone for milestone in self.milestones)
-        return min(progress / _WARM_UP + 0.01, 1) * (1 + math.cos(math.pi * progress)) / 2
+        cosine = (1 + math.cos(math.pi * progress)) / 2
+        return min(progress / _WARM_UP + 0.01, 1) * max(cosine, _LEAST_RATE)

@@ -91,6 +91,7 @@ def train_model(
         miner = partial(mine, trainer.averaged, training, batches.examples, start.preprocessing)
         try:
             _follow(_steps(trainer, batches, process, miner), trainer, console, save, judge)
+            trainer.settle(batches)
             after = judge(trainer.averaged)
             before = judge(earlier) if earlier else None
             spreading = scouting = None

@@ -13,7 +13,7 @@ from torchvision.models.detection import MaskRCNN
 
 from edge_app.system.documents import write_atomically
 from edge_app.system.errors import LineguardError
-from export.training.batches import Batch
+from export.training.batches import Batch, Batches
 from export.training.devices import Process
 from export.training.false_alarms import Spot
 from export.training.losses import Objective
@@ -23,7 +23,8 @@ from export.training.recipe import Recipe
 from export.training.scout import has_scout
 from export.training.state_dicts import unpickle
 
-_AVERAGE_OVER = 250  # steps
+_AVERAGE_OVER = 1 / 3  # of the steps so far
+_SETTLING_BATCHES = 100
 _MOST_GRADIENT = 10.0
 _INSTANCES_EVERY = 4  # steps, beside our own dense head: they would take a quarter of the time
 _RESUME_FORMAT = 4
@@ -38,6 +39,7 @@ class Trainer:
     def __init__(self, network: MaskRCNN, recipe: Recipe, process: Process, frozen: bool) -> None:
         self.network = network.to(process.device, memory_format=torch.channels_last)
         self.averaged = copy.deepcopy(network).eval()
+        self._process = process
         self._frozen = frozen
         self._instances_every = _INSTANCES_EVERY if isinstance(network.backbone, Pyramid) else 1
         self.steps = 0
@@ -76,10 +78,23 @@ class Trainer:
                 self.scaler.step(optimizer)
         self.scaler.update()
         self.steps += 1
-        torch._foreach_lerp_(
-            self._averages, self._weights, 1 / min(1 + self.steps / 10, _AVERAGE_OVER)
-        )
+        torch._foreach_lerp_(self._averages, self._weights, 1 / (1 + self.steps * _AVERAGE_OVER))
         return loss.item()
+
+    @torch.no_grad()
+    def settle(self, batches: Batches) -> None:
+        """Measure the average's own normalisation, which is not the average of the others'."""
+        norms = [
+            averaged
+            for averaged, layer in zip(self.averaged.modules(), self.network.modules(), strict=True)
+            if isinstance(layer, nn.BatchNorm2d) and layer.training
+        ]
+        objective = Objective(self.averaged, self._process)
+        for count in range(min(self.steps, _SETTLING_BATCHES) if norms else 0):
+            for norm in norms:
+                norm.train().momentum = 1 / (count + 1)
+            objective.maps(batches[self.steps + count].to(self._process.device))
+        self.averaged.eval()
 
     def freeze_first_stage(self) -> None:
         """It holds a hundredth of the weights, and takes half of each step's time to train."""

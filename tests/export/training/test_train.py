@@ -13,6 +13,7 @@ from edge_app.model.bundle import Bundle
 from edge_app.sources.simulator import SimulatedStrip
 from edge_app.system.documents import read_document, write_atomically
 from edge_app.system.images import encode_png, image_hash, read_image
+from export.training.batches import Batches
 from export.training.checkpoint import load_checkpoint
 from export.training.network import count_classes, has_dense_head
 from export.training.recipe import Recipe
@@ -81,6 +82,20 @@ def test_a_model_learns_and_describes_itself(strip, tmp_path, device):
         [*trained.validation.defective, *trained.validation.sound]
     )
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+def test_the_averaged_model_is_normalised_by_its_own_statistics(strip, tmp_path, monkeypatch):
+    drawn, draw = [], Batches.__getitem__
+    monkeypatch.setattr(
+        Batches, "__getitem__", lambda *given: drawn.append(draw(*given)) or drawn[-1]
+    )
+    recipe = Recipe(backbone="mobilenetv3-small", weights="none", steps=3, batch_size=4)
+    train_model(strip, tmp_path / "model", recipe)
+    network = load_checkpoint(tmp_path / "model").network
+    stem, norm = network.backbone.stages[0][:2]
+    images, _ = network.transform([image for batch in drawn[-3:] for image in batch.images])
+    expected = stem(images.tensors).mean((0, 2, 3)).detach()
+    torch.testing.assert_close(norm.running_mean, expected, atol=0.01, rtol=0.02)
 
 
 def test_the_time_budget_ends_a_run(strip, tmp_path):
