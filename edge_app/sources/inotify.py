@@ -78,17 +78,6 @@ class News:
                 self._changed.notify()
 
     def _collect(self) -> None:
-        """A glance that a later writing may have overtaken is given a digest that no file has."""
-        glanced: dict[str, int] = {}  # places among the events
-        while heard := self._kernel.read(timeout=0):
-            for _, mask, _, name in heard:
-                if mask & _WRITING and name in glanced:
-                    self._spoil(glanced.pop(name))
-                glance = Glance.at(self._folder / name) if mask & WHOLE else None
-                if glance:
-                    glanced[name] = len(self._events)
-                self._events.append(Event(mask, name, glance, time.monotonic()))
-
-    def _spoil(self, place: int) -> None:
-        event = self._events[place]
-        self._events[place] = event._replace(glance=event.glance and Glance(event.glance.size, -1))
+        for _, mask, _, name in self._kernel.read(timeout=0):
+            glance = Glance.at(self._folder / name) if mask & WHOLE else None
+            self._events.append(Event(mask, name, glance, time.monotonic()))

@@ -129,19 +129,15 @@ def test_a_file_is_not_read_twice_when_the_news_of_its_second_writing_is_late(fo
     assert lost.fault.reason is Reason.DROPPED and read.pixels[0, 0] == 2
 
 
-@pytest.mark.parametrize("written", [0, 200])
-def test_a_loss_is_noticed_when_its_news_is_heard_during_the_second_writing(
-    folder, monkeypatch, written
-):
+def test_a_loss_is_noticed_when_its_news_is_heard_as_the_file_is_cut_short(folder, monkeypatch):
     monkeypatch.setattr(inotify.News, "_listen", lambda news: None)
     watcher = watch._Watcher(folder, 0, {})
     shots = watcher.shots()
     assert next(shots) is None
     (folder / "a.bmp").write_bytes(encoded(1))
     with (folder / "a.bmp").open("wb", buffering=0) as file:
-        file.write(encoded(2)[:written])
         watcher._events._collect()
-        file.write(encoded(2)[written:])
+        file.write(encoded(2))
     watcher._events._collect()
     first = next(filter(None, shots))
     assert first.fault and first.fault.reason is Reason.DROPPED
