@@ -42,7 +42,7 @@ def resize_pixels(image: Tensor, size: tuple[int, int]) -> Tensor:
     for axis, length, resized, run in ((0, height, size[1], 1), (1, width, size[0], channels)):
         centres = ((np.arange(resized) + 0.5) * length / resized - 0.5).clip(0, length - 1)
         near, far = (
-            lines.index_select(axis, torch.tensor(np.add.outer(p * run, range(run)).ravel()).int())
+            lines.index_select(axis, torch.tensor(np.add.outer(p * run, range(run)).ravel()).long())
             for p in (np.floor(centres), np.ceil(centres))
         )
         shares = torch.tensor((centres % 1).repeat(run), dtype=torch.float32).unsqueeze(1 - axis)

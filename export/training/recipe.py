@@ -36,9 +36,7 @@ class Recipe(Document):
     backbone_learning_rate: PositiveFloat = 1e-3
     momentum: float = Field(0.9, ge=0, lt=1)
     weight_decay: float = Field(0.05, ge=0)
-    milestones: tuple[
-        PositiveInt, ...
-    ] = ()  # epochs; without them, the rate falls gently to a half
+    milestones: tuple[PositiveInt, ...] = ()  # epochs; without them, a cosine down to a half
     gamma: PositiveFloat = 0.1
 
     validation: float = Field(0.1, ge=0, le=0.5)  # the share of groups held out

@@ -89,7 +89,8 @@ def start_run(
     if not any(frame.defective for frame in frames):
         raise LineguardError(
             f"No image in {' or '.join(map(str, data))} shows a defect"
-            f"{' in the inspected region' if region else ''}, so there is nothing to learn."
+            f"{' in the region that is inspected' if region else ''}, so there is nothing to learn."
+            f"{' Check --region.' if region else ''}"
             f"{' Name the original set too.' if tuning else ''}"
         )
     if earlier is None:

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import math
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,8 @@ from export.training.scout import has_scout
 from export.training.state_dicts import unpickle
 
 _AVERAGE_OVER = 1 / 3  # of the steps so far
-_SETTLING_BATCHES = 100
+_AVERAGE_OVER_ANNEALED = 250  # steps at most, where milestones bring the weights to rest
+_SETTLING_BATCHES = 100  # or one for each ten steps, if that is fewer
 _MOST_GRADIENT = 10.0
 _INSTANCES_EVERY = 4  # steps, beside our own dense head: they would take a quarter of the time
 _RESUME_FORMAT = 4
@@ -42,6 +44,7 @@ class Trainer:
         self._process = process
         self._frozen = frozen
         self._instances_every = _INSTANCES_EVERY if isinstance(network.backbone, Pyramid) else 1
+        self._longest_span = _AVERAGE_OVER_ANNEALED if recipe.milestones else math.inf
         self.steps = 0
         self.seconds = 0.0
         self.mined: list[list[Spot]] = []  # in each round so far
@@ -78,7 +81,8 @@ class Trainer:
                 self.scaler.step(optimizer)
         self.scaler.update()
         self.steps += 1
-        torch._foreach_lerp_(self._averages, self._weights, 1 / (1 + self.steps * _AVERAGE_OVER))
+        span = min(1 + self.steps * _AVERAGE_OVER, self._longest_span)
+        torch._foreach_lerp_(self._averages, self._weights, 1 / span)
         return loss.item()
 
     @torch.no_grad()
@@ -90,7 +94,7 @@ class Trainer:
             if isinstance(layer, nn.BatchNorm2d) and layer.training
         ]
         objective = Objective(self.averaged, self._process)
-        for count in range(min(self.steps, _SETTLING_BATCHES) if norms else 0):
+        for count in range(min(self.steps // 10 + 1, _SETTLING_BATCHES) if norms else 0):
             for norm in norms:
                 norm.train().momentum = 1 / (count + 1)
             objective.maps(batches[self.steps + count].to(self._process.device))

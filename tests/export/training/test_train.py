@@ -93,7 +93,7 @@ def test_the_averaged_model_is_normalised_by_its_own_statistics(strip, tmp_path,
     train_model(strip, tmp_path / "model", recipe)
     network = load_checkpoint(tmp_path / "model").network
     stem, norm = network.backbone.stages[0][:2]
-    images, _ = network.transform([image for batch in drawn[-3:] for image in batch.images])
+    images, _ = network.transform(list(drawn[-1].images))
     expected = stem(images.tensors).mean((0, 2, 3)).detach()
     torch.testing.assert_close(norm.running_mean, expected, atol=0.01, rtol=0.02)
 
