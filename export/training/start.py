@@ -84,7 +84,7 @@ def start_run(
     earlier = _open(tuning) if tuning else None
     sets = read_sets(data, label_options, earlier.classes if earlier else ())
     classes = sets[0].classes
-    region = camera.over(earlier and earlier.preprocessing, 1).settings.region
+    region = camera.over(earlier.preprocessing if earlier else None, 1).settings.region
     frames = [frame for dataset in sets for frame in survey(dataset, region)]
     if not any(frame.defective for frame in frames):
         raise LineguardError(
