@@ -45,12 +45,13 @@ def suppress(
     share = (x1 - x0) * (y1 - y0) * (threshold / (1 + threshold))
     overlaps = (shared(x0, x1) * shared(y0, y1) > share + row(share)).float()
     order = torch.arange(total, dtype=torch.float32)
-    # Negative, since OpenVINO would turn each round's subtraction into a pass over the matrix.
-    stronger = -(order[:, None] < order[None]).float()
+    stronger = (order[:, None] < order[None]).float()
     beats = overlaps * (groups.reshape(total, 1) == row(groups)).float() * stronger
     kept = valid = row(valid)
     for _ in range(_NMS_ROUNDS):
-        kept = (valid + kept @ beats).relu()
+        # OpenVINO turns a subtraction into a pass over the matrix, and a sum would be a Gemm,
+        # which is given half precision.
+        kept = valid * (kept @ beats < 0.5).float()
     # Survivors rank first, in their own order, with no ties for a runtime to break its own way.
     rank, indices = torch.topk(kept.reshape(total) * total - order, count)
     return indices, (rank > 0).float()

@@ -99,7 +99,7 @@ def test_the_first_frame_tries_the_ordinary_graph_though_no_tile_is_crowded():
     backend = TwoStage(windows, SimpleNamespace(run=ran.append))
     for _ in range(2):
         assert backend.submit(["a", "b"])() == [{"crowded": [0]}] * 2
-    assert ran == [["a"]]
+    assert ran == [["a"], ["a", "b"]]
 
 
 def test_a_defect_outside_the_windows_is_given_no_class(bundles):

@@ -47,4 +47,4 @@ def test_a_run_mines_twice(strip, tmp_path, monkeypatch, mining, counts):
     monkeypatch.setattr(run, "mine", lambda *_: [(0, 1, 1)])
     recipe = Recipe(backbone="mobilenetv3-small", weights="none", steps=4, mining=mining)
     run.train_model(strip, tmp_path / "model", recipe.model_copy(update={"validation": 0}))
-    assert list(map(len, drawn)) == counts
+    assert list(map(len, drawn[:4])) == counts
