@@ -35,5 +35,5 @@ class Exported:
             return f"{frames}, stretched to {tile}"
         if size is None:
             return f"{frames}, in tiles of {tile} and not resized to fit one"
-        count = len(preprocessing.layout(size).tiles)
+        count = preprocessing.tile_count
         return f"{frames}, as {count} tile{'s' * (count > 1)} of {tile}"
