@@ -47,6 +47,16 @@ def look(folder, monkeypatch):
     return look
 
 
+@pytest.fixture
+def held_up(folder, monkeypatch):
+    """A watcher and its shots, with no thread that listens: the test says when news is heard."""
+    monkeypatch.setattr(inotify.News, "_listen", lambda news: None)
+    watcher = watch._Watcher(folder, 0, {})
+    shots = watcher.shots()
+    assert next(shots) is None
+    return watcher, shots
+
+
 def test_a_file_that_decodes_while_still_open_is_not_read(folder, look):
     content = encoded(1)
     with (folder / "a.bmp").open("wb", buffering=0) as file:
@@ -115,11 +125,8 @@ def test_a_file_that_is_written_over_before_it_is_read_is_a_fault(folder, look):
     assert sorted(shot.pixels[0, 0] for shot in shots if not shot.fault) == [2, 4, 5]
 
 
-def test_a_file_is_not_read_twice_when_the_news_of_its_second_writing_is_late(folder, monkeypatch):
-    monkeypatch.setattr(inotify.News, "_listen", lambda news: None)
-    watcher = watch._Watcher(folder, 0, {})
-    shots = watcher.shots()
-    assert next(shots) is None
+def test_a_file_is_not_read_twice_when_the_news_of_its_second_writing_is_late(folder, held_up):
+    watcher, shots = held_up
     (folder / "a.bmp").write_bytes(encoded(1))
     first = watcher._events._kernel.read()
     (folder / "a.bmp").write_bytes(encoded(2))
@@ -129,11 +136,8 @@ def test_a_file_is_not_read_twice_when_the_news_of_its_second_writing_is_late(fo
     assert lost.fault.reason is Reason.DROPPED and read.pixels[0, 0] == 2
 
 
-def test_a_loss_is_noticed_when_its_news_is_heard_as_the_file_is_cut_short(folder, monkeypatch):
-    monkeypatch.setattr(inotify.News, "_listen", lambda news: None)
-    watcher = watch._Watcher(folder, 0, {})
-    shots = watcher.shots()
-    assert next(shots) is None
+def test_a_loss_is_noticed_when_its_news_is_heard_as_the_file_is_cut_short(folder, held_up):
+    watcher, shots = held_up
     (folder / "a.bmp").write_bytes(encoded(1))
     with (folder / "a.bmp").open("wb", buffering=0) as file:
         watcher._events._collect()

@@ -39,7 +39,7 @@ def test_the_worst_spots_of_sound_frames_are_mined_and_then_often_drawn(tmp_path
     assert len({spot[0] for spot in mine(trained_pixels=10**9)}) == 1
 
 
-@pytest.mark.parametrize(("mining", "counts"), [(True, [0, 1, 1, 2]), (False, [0] * 4)])
+@pytest.mark.parametrize(("mining", "counts"), [(True, [0, 1, 1, 2, 2]), (False, [0] * 5)])
 def test_a_run_mines_twice(strip, tmp_path, monkeypatch, mining, counts):
     drawn, draw = [], Batches.__getitem__
     monkeypatch.setattr(Batches, "__getitem__", lambda b, i: drawn.append(b.mined) or draw(b, i))
@@ -47,4 +47,4 @@ def test_a_run_mines_twice(strip, tmp_path, monkeypatch, mining, counts):
     monkeypatch.setattr(run, "mine", lambda *_: [(0, 1, 1)])
     recipe = Recipe(backbone="mobilenetv3-small", weights="none", steps=4, mining=mining)
     run.train_model(strip, tmp_path / "model", recipe.model_copy(update={"validation": 0}))
-    assert list(map(len, drawn[:4])) == counts
+    assert list(map(len, drawn)) == counts  # the last batch settles the average

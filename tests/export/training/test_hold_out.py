@@ -2,17 +2,11 @@ import random
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-from calibration_tool.labels import LabelOptions, Sample, split_groups
-from edge_app.system.documents import write_atomically
-from edge_app.system.images import encode_png
-from export.camera import Camera
+from calibration_tool.labels import Sample, split_groups
 from export.training.examples import SOUND, Surveyed
 from export.training.hold_out import hold_out
-from export.training.recipe import Recipe
-from export.training.start import start_run
 
 
 def frames_of(*groups, prefix="g", chosen=False):
@@ -90,14 +84,3 @@ def test_fine_tuning_validates_only_on_what_the_checkpoint_never_learned():
         held = hashes(hold_out(old + new, 0.2, seed, learned, validated)[1])
         assert held - hashes(new) == validated and len(held & hashes(new)) == 2
     assert hold_out(old, 0.2, 0, hashes(old))[1] == []
-
-
-def test_a_frame_whose_defect_lies_outside_the_region_is_sound(tmp_path):
-    for column in (5, 50):
-        labels = np.zeros((64, 64), np.uint8)
-        labels[9, column] = 1
-        write_atomically(tmp_path / "images" / f"{column}.png", encode_png(labels * 250))
-        write_atomically(tmp_path / "masks" / f"{column}.png", encode_png(labels))
-    recipe = Recipe(backbone="mobilenetv3-small", weights="none")
-    start = start_run([tmp_path], LabelOptions(), recipe, Camera.parse(region="0,0,32,64"), None)
-    assert [frame.defective for frame in start.frames] == [True, False]

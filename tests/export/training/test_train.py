@@ -8,16 +8,18 @@ import pytest
 import timm
 import torch
 
-from calibration_tool.labels import copies_among, fingerprint
+from calibration_tool.labels import LabelOptions, copies_among, fingerprint
 from edge_app.model.bundle import Bundle
 from edge_app.sources.simulator import SimulatedStrip
 from edge_app.system.documents import read_document, write_atomically
 from edge_app.system.images import encode_png, image_hash, read_image
+from export.camera import Camera
 from export.training.batches import Batches
 from export.training.checkpoint import load_checkpoint
 from export.training.network import count_classes, has_dense_head
 from export.training.recipe import Recipe
 from export.training.run import train_model
+from export.training.start import start_run
 from export.training.trainer import Trainer
 from tests.export.training import tiny_factory
 
@@ -184,6 +186,15 @@ def test_a_brought_network_is_fine_tuned_whole(lineguard, brought, tmp_path):
     assert len(after["roi_heads.box_predictor.cls_score.bias"]) == 2
     for key in ("backbone.body.0.0.weight", "rpn.head.cls_logits.weight"):
         assert not torch.equal(before[key], after[key])
+
+
+def test_a_frame_whose_defect_lies_outside_the_region_is_sound(tmp_path):
+    labels = np.zeros((2, 64, 64), np.uint8)
+    labels[0, 9, 5] = labels[1, 9, 50] = 1
+    data = write_set(tmp_path, zip(labels * 250, labels, strict=True))
+    recipe = Recipe(backbone="mobilenetv3-small", weights="none")
+    start = start_run([data], LabelOptions(), recipe, Camera.parse(region="0,0,32,64"), None)
+    assert [frame.defective for frame in start.frames] == [True, False]
 
 
 def test_raw_frames_and_a_region_reach_the_checkpoint(lineguard, tmp_path):
