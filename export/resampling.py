@@ -35,7 +35,7 @@ def _weights(positions: Tensor, cells: int) -> Tensor:
 def resize_pixels(image: Tensor, size: tuple[int, int]) -> Tensor:
     """Resize a (1, H, W, C) image bilinearly to (width, height).
 
-    OpenVINO's own Resize works on 16 channels at a time, and an image has at most three.
+    OpenVINO's own Resize takes several times as long on an image's few channels.
     """
     _, height, width, channels = map(int, image.shape)
     lines = image.reshape(height, width * channels)
