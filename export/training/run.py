@@ -163,13 +163,14 @@ def _steps(
         return recipe.progress(trainer.seconds, trainer.steps, trainer.steps * epochs_per_step)
 
     began, loader = time.monotonic() - trainer.seconds, None
+    batches.mined = [spot for spots in trainer.mined for spot in spots]
     while progress() < 1:
         if recipe.mining and len(trainer.mined) < bisect(_MINING_AT, progress()):
             trained_pixels = trainer.steps * batches.count * math.prod(batches.crop)
             trainer.mined.append(miner(len(trainer.mined), trained_pixels))
+            batches.mined = [*batches.mined, *trainer.mined[-1]]
             loader = None  # its workers hold copies of `batches`
         if loader is None:
-            batches.mined = [spot for spots in trainer.mined for spot in spots]
             loader = _load(batches, trainer.steps, process)
         batch = next(loader)
         if progress() >= recipe.first_stage_until and recipe.weights.lower() != SCRATCH:

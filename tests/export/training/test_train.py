@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -130,6 +131,12 @@ def test_a_stopped_run_resumes_to_the_same_model(
     assert "step 1 " not in train("halves", "--resume").err
     torch.testing.assert_close(weights(tmp_path / "halves"), weights(tmp_path / "whole"))
     assert "already exists" in train("halves", fails=True).err
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "settle", Mock(side_effect=KeyboardInterrupt))
+        train("all-but", fails=True)
+    train("all-but", "--resume")
+    torch.testing.assert_close(weights(tmp_path / "all-but"), weights(tmp_path / "whole"))
 
 
 @pytest.mark.slow
