@@ -27,8 +27,9 @@ class TwoStage:
         def collect() -> list["Outputs"]:
             outputs = pending()
             if not self._tried:  # so that a trial frame tries both graphs, and warms both up
-                self._whole.run(tiles[:1])  # a backend may run a lone tile in another way
-                self._whole.run(tiles[:2])
+                self._whole.run(tiles[:1])
+                if len(tiles) > 1:  # a backend may run a lone tile in another way
+                    self._whole.run(tiles[:2])
                 self._tried = True
             crowded = [place for place, tile in enumerate(outputs) if tile["crowded"][0]]
             if crowded:

@@ -93,13 +93,14 @@ def test_frames_in_flight_on_a_gpu_each_get_their_own_crowded_tiles(bundles, gpu
     np.testing.assert_allclose(*maps, atol=1e-5)
 
 
-def test_the_first_frame_tries_the_ordinary_graph_though_no_tile_is_crowded():
+@pytest.mark.parametrize(("tiles", "tried"), [("a", ["a"]), ("abc", ["a", "ab"])])
+def test_the_first_frame_tries_the_ordinary_graph_though_no_tile_is_crowded(tiles, tried):
     ran = []
     windows = SimpleNamespace(submit=lambda tiles: lambda: [{"crowded": [0]} for _ in tiles])
     backend = TwoStage(windows, SimpleNamespace(run=ran.append))
     for _ in range(2):
-        assert backend.submit(["a", "b"])() == [{"crowded": [0]}] * 2
-    assert ran == [["a"], ["a", "b"]]
+        assert backend.submit(tiles)() == [{"crowded": [0]}] * len(tiles)
+    assert ran == tried
 
 
 def test_a_defect_outside_the_windows_is_given_no_class(bundles):
