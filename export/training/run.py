@@ -162,7 +162,13 @@ def _steps(
     def progress() -> float:
         return recipe.progress(trainer.seconds, trainer.steps, trainer.steps * epochs_per_step)
 
+    def freeze_when_due() -> None:
+        due = recipe.first_stage_until < 1 and progress() >= recipe.first_stage_until
+        if due and recipe.weights.lower() != SCRATCH:
+            trainer.freeze_first_stage()
+
     began, loader = time.monotonic() - trainer.seconds, None
+    freeze_when_due()  # a run may resume with no step left, and only its normalisation to settle
     batches.mined = [spot for spots in trainer.mined for spot in spots]
     while progress() < 1:
         if recipe.mining and len(trainer.mined) < bisect(_MINING_AT, progress()):
@@ -173,8 +179,7 @@ def _steps(
         if loader is None:
             loader = _load(batches, trainer.steps, process)
         batch = next(loader)
-        if progress() >= recipe.first_stage_until and recipe.weights.lower() != SCRATCH:
-            trainer.freeze_first_stage()
+        freeze_when_due()
         torch.manual_seed(recipe.seed + trainer.steps)  # torchvision samples anchors and boxes
         factor = recipe.rate_factor(progress(), trainer.steps * epochs_per_step)
         loss = trainer.step(batch.to(process.device), factor)
