@@ -15,6 +15,7 @@ import cv2
 import numpy as np
 import torch
 
+from benchmarks.side_by_side.patchcore import PatchCore
 from benchmarks.side_by_side.peer import semantic_map
 from benchmarks.side_by_side.squares import in_squares
 from benchmarks.side_by_side.supersimplenet import SuperSimpleNet
@@ -43,6 +44,10 @@ PEERS = {
     "supersimplenet": (
         lambda weights, side: SuperSimpleNet(side).load(weights).maps,
         ["SuperSimpleNet's map", "its decision head"],
+    ),
+    "patchcore": (
+        lambda weights, side: PatchCore(side).load(weights).maps,
+        ["PatchCore's map", "its image score"],
     ),
 }
 

@@ -1,5 +1,6 @@
-"""How the peers train: on squares at about the frames' own scale, and in our precision."""
+"""How the peers see a set: as squares at about the frames' own scale, and in our precision."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from export.training.devices import Process
 from export.training.examples import resize_marks
 
 STRIDE = 32
+BACKBONE = "resnet18.tv_in1k"  # for anomalib, whose wide ResNet-50 takes many times as long
 
 
 @dataclass(frozen=True)
@@ -53,3 +55,17 @@ def in_squares(pixels: np.ndarray, side: int) -> Size:
 
 def cut(row: np.ndarray) -> list[np.ndarray]:
     return np.split(row, row.shape[1] // row.shape[0], axis=1)
+
+
+def as_rgb_batch(images: Sequence[np.ndarray]) -> torch.Tensor:
+    return torch.from_numpy(np.stack(images)[..., ::-1].copy()).permute(0, 3, 1, 2) / 255
+
+
+@torch.no_grad()
+def maps_by_square(pixels: np.ndarray, side: int, forward: Callable) -> list[np.ndarray]:
+    """An anomalib model's map, and that map with each square's peak set to the square's score."""
+    row = cv2.resize(as_bgr(pixels), in_squares(pixels, side))
+    found = [forward([square]) for square in cut(row)]
+    own = [each.anomaly_map[0, 0].float() for each in found]
+    decided = [m / m.max() * each.pred_score for m, each in zip(own, found, strict=True)]
+    return [cv2.resize(torch.cat(m, 1).numpy(), pixels.shape[1::-1]) for m in (own, decided)]

@@ -7,16 +7,19 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 from anomalib.models import Supersimplenet
 from lightning import Trainer
 
-from benchmarks.side_by_side.squares import Squares, cut, in_squares, mixed_precision
-from benchmarks.streams import as_bgr
+from benchmarks.side_by_side.squares import (
+    BACKBONE,
+    Squares,
+    as_rgb_batch,
+    maps_by_square,
+    mixed_precision,
+)
 
-_BACKBONE = "resnet18.tv_in1k"  # its default, a wide ResNet-50, takes many times as long
 _BATCH = 4
 _EPOCHS = 10  # to its schedule, each a tenth of the time
 
@@ -25,7 +28,7 @@ class SuperSimpleNet:
     def __init__(self, side: int) -> None:
         self.side = side
         self.module = Supersimplenet(
-            backbone=_BACKBONE,
+            backbone=BACKBONE,
             supervised=True,
             pre_processor=Supersimplenet.configure_pre_processor((side, side)),
         ).to(memory_format=torch.channels_last)
@@ -56,17 +59,10 @@ class SuperSimpleNet:
         self.module.eval().model.load_state_dict(torch.load(path))
         return self
 
-    @torch.no_grad()
     def maps(self, pixels: np.ndarray) -> list[np.ndarray]:
-        """Its own map, and that map with each square's peak set to its decision head's score."""
-        row = cv2.resize(as_bgr(pixels), in_squares(pixels, self.side))
-        found = [self._forward([square]) for square in cut(row)]
-        own = [each.anomaly_map[0, 0].float() for each in found]
-        decided = [m / m.max() * each.pred_score for m, each in zip(own, found, strict=True)]
-        return [cv2.resize(torch.cat(m, 1).numpy(), pixels.shape[1::-1]) for m in (own, decided)]
+        return maps_by_square(pixels, self.side, self._forward)
 
     def _forward(self, images: Sequence[np.ndarray], *truth: torch.Tensor):
-        rgb = torch.from_numpy(np.stack(images)[..., ::-1].copy()).permute(0, 3, 1, 2) / 255
         model = self.module.model
         # Its sigmoids are taken in fp32, or scores near 1 would be too coarse to calibrate on.
         with (
@@ -74,4 +70,4 @@ class SuperSimpleNet:
             model.segdec.register_forward_hook(lambda *call: [x.float() for x in call[2]]),
             model.anomaly_map_generator.register_forward_hook(lambda *call: call[2].float()),
         ):
-            return model(self.module.pre_processor.transform(rgb), *truth)
+            return model(self.module.pre_processor.transform(as_rgb_batch(images)), *truth)

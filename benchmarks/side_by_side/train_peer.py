@@ -2,8 +2,8 @@
 
 python -m benchmarks.side_by_side.train_peer DATA/steel PEERS --model yolo26n-seg --minutes 24
 
-The model may also be yolo26n-sem or supersimplenet. Ultralytics leaves one core idle, so budgets
-are compared in core-minutes.
+The model may also be yolo26n-sem, supersimplenet, or patchcore, which takes the time that it needs.
+Ultralytics leaves one core idle, so budgets are compared in core-minutes.
 """
 
 import json
@@ -97,10 +97,16 @@ def main(
     if model in MODELS:
         start = weights.name if weights else "scratch"
         seen = train_yolo(squares, minutes, weights, out)
-    else:
+    elif model == "supersimplenet":
         from benchmarks.side_by_side.supersimplenet import SuperSimpleNet
 
         start, seen = "ImageNet", SuperSimpleNet(squares.side).fit(squares, minutes, out)
+    elif model == "patchcore":
+        from benchmarks.side_by_side.patchcore import PatchCore
+
+        start, seen = "ImageNet", PatchCore(squares.side).fit(squares, out)
+    else:
+        raise typer.BadParameter(f"There is no peer '{model}'.")
     record = {
         "start": start,
         "minutes": minutes,
