@@ -116,7 +116,8 @@ def test_an_inspector_goes_oldest_first_by_touch_or_key_and_can_undo(page, rig):
         page.keyboard.press("z")
     assert full.value.headers["content-type"] == "image/png"
     expect(page.locator("#review-views .box")).to_be_in_viewport()
-    assert picture.bounding_box()["width"] > max(1024, FRAME_SIZE[0])
+    least = max(1024, FRAME_SIZE[0])  # the full picture may be taking the other's place just now
+    rig.wait_until(lambda: picture.evaluate("(image) => image.clientWidth") > least)
     page.keyboard.press("m")
     rig.wait_until(lambda: picture.count() and picture.evaluate(ORANGE_PIXELS) == 0)
     expect(page.locator("#review-views .box")).to_be_hidden()
