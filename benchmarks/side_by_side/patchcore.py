@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from anomalib.models import Patchcore
 
-from benchmarks.side_by_side.squares import BACKBONE, Squares, as_rgb_batch, maps_by_square
+from benchmarks.side_by_side.squares import BACKBONE, DEVICE, Squares, as_rgb_batch, maps_by_square
 
 _MOST_PATCHES = 100_000  # that the coreset is chosen from, in a time that grows as their square
 _POWER = 3  # of a distance, which spreads those over calibration's grid and keeps their order
@@ -19,9 +19,13 @@ _POWER = 3  # of a distance, which spreads those over calibration's grid and kee
 class PatchCore:
     def __init__(self, side: int) -> None:
         self.side = side
-        self.module = Patchcore(
-            backbone=BACKBONE, pre_processor=Patchcore.configure_pre_processor((side, side))
-        ).eval()
+        self.module = (
+            Patchcore(
+                backbone=BACKBONE, pre_processor=Patchcore.configure_pre_processor((side, side))
+            )
+            .to(DEVICE)
+            .eval()
+        )
 
     def fit(self, squares: Squares, out: Path) -> int:
         """Gives the number of squares that it saw. Each gives an equal draw of its patches."""
@@ -38,7 +42,7 @@ class PatchCore:
         return len(sound)
 
     def load(self, path: Path) -> "PatchCore":
-        self.module.model.load_state_dict(torch.load(path))
+        self.module.model.load_state_dict(torch.load(path, DEVICE))
         return self
 
     def maps(self, pixels: np.ndarray) -> list[np.ndarray]:

@@ -12,12 +12,11 @@ from collections import defaultdict
 from pathlib import Path
 
 import cv2
-import numpy as np
 import torch
 
 from benchmarks.side_by_side.patchcore import PatchCore
 from benchmarks.side_by_side.peer import semantic_map
-from benchmarks.side_by_side.squares import in_squares
+from benchmarks.side_by_side.squares import DEVICE, as_rgb_batch, in_squares
 from benchmarks.side_by_side.supersimplenet import SuperSimpleNet
 from benchmarks.side_by_side.ultralytics_offline import import_ultralytics
 from benchmarks.streams import as_bgr
@@ -28,13 +27,13 @@ from export.training.checkpoint import load_checkpoint
 
 
 def yolo(weights, side):
-    network = import_ultralytics(weights.parents[1]).YOLO(weights).model.float().eval().fuse()
+    network = import_ultralytics(weights.parents[1]).YOLO(weights).model
+    network = network.float().eval().fuse().to(DEVICE)
 
     @torch.no_grad()
     def maps(pixels):
-        rgb = cv2.resize(as_bgr(pixels), in_squares(pixels, side))[..., ::-1]
-        logits = network(torch.from_numpy(rgb / np.float32(255)).permute(2, 0, 1)[None])
-        return [semantic_map([logits.numpy()], pixels.shape[1::-1], -1)]
+        logits = network(as_rgb_batch([cv2.resize(as_bgr(pixels), in_squares(pixels, side))]))
+        return [semantic_map([logits.cpu().numpy()], pixels.shape[1::-1], -1)]
 
     return maps
 

@@ -14,6 +14,8 @@ from export.training.batches import DEFECTIVE_SHARE
 from export.training.devices import Process
 from export.training.examples import resize_marks
 
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+GPU_BATCH = 32  # anomalib's default. A CPU gets further with more steps of fewer squares.
 STRIDE = 32
 BACKBONE = "resnet18.tv_in1k"  # for anomalib, whose wide ResNet-50 takes many times as long
 
@@ -45,7 +47,7 @@ class Squares:
 
 
 def mixed_precision() -> torch.autocast:
-    return Process(torch.device("cpu")).autocast()
+    return Process(DEVICE).autocast()
 
 
 def in_squares(pixels: np.ndarray, side: int) -> Size:
@@ -58,7 +60,7 @@ def cut(row: np.ndarray) -> list[np.ndarray]:
 
 
 def as_rgb_batch(images: Sequence[np.ndarray]) -> torch.Tensor:
-    return torch.from_numpy(np.stack(images)[..., ::-1].copy()).permute(0, 3, 1, 2) / 255
+    return torch.from_numpy(np.stack(images)).to(DEVICE).flip(3).permute(0, 3, 1, 2) / 255
 
 
 @torch.no_grad()
@@ -68,4 +70,4 @@ def maps_by_square(pixels: np.ndarray, side: int, forward: Callable) -> list[np.
     found = [forward([square]) for square in cut(row)]
     own = [each.anomaly_map[0, 0].float() for each in found]
     decided = [m / m.max() * each.pred_score for m, each in zip(own, found, strict=True)]
-    return [cv2.resize(torch.cat(m, 1).numpy(), pixels.shape[1::-1]) for m in (own, decided)]
+    return [cv2.resize(torch.cat(m, 1).cpu().numpy(), pixels.shape[1::-1]) for m in (own, decided)]

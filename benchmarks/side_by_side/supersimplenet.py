@@ -5,23 +5,31 @@ It is trained for a time and not for epochs, on mirrored squares, in the precisi
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from anomalib.data.utils.generators import generate_perlin_noise
 from anomalib.models import Supersimplenet
+from anomalib.models.image.supersimplenet import anomaly_generator
 from lightning import Trainer
 
 from benchmarks.side_by_side.squares import (
     BACKBONE,
+    DEVICE,
+    GPU_BATCH,
     Squares,
     as_rgb_batch,
     maps_by_square,
     mixed_precision,
 )
 
-_BATCH = 4
+_BATCH = 4 if DEVICE.type == "cpu" else GPU_BATCH
 _EPOCHS = 10  # to its schedule, each a tenth of the time
+
+# It makes two small noise maps for each square, which on a GPU take longer than the network.
+anomaly_generator.generate_perlin_noise = partial(generate_perlin_noise, device=torch.device("cpu"))
 
 
 class SuperSimpleNet:
@@ -31,7 +39,7 @@ class SuperSimpleNet:
             backbone=BACKBONE,
             supervised=True,
             pre_processor=Supersimplenet.configure_pre_processor((side, side)),
-        ).to(memory_format=torch.channels_last)
+        ).to(DEVICE, memory_format=torch.channels_last)
 
     def fit(self, squares: Squares, minutes: float, out: Path) -> int:
         """Gives the number of squares that it saw."""
@@ -42,7 +50,7 @@ class SuperSimpleNet:
         while (done := (time.monotonic() - began) / 60 / minutes) < 1:
             drawn = [squares.pairs[n] for n in random.integers(len(squares.pairs), size=_BATCH)]
             flips = np.s_[:: random.choice([1, -1]), :: random.choice([1, -1])]
-            masks = torch.from_numpy(np.stack([labels[flips] > 0 for _, labels in drawn]))
+            masks = torch.tensor(np.stack([own[flips] > 0 for _, own in drawn]), device=DEVICE)
             images = [image[flips] for image, _ in drawn]
             outputs = self._forward(images, masks, masks.any((1, 2)))
             optimizer.zero_grad()
@@ -56,7 +64,7 @@ class SuperSimpleNet:
         return seen
 
     def load(self, path: Path) -> "SuperSimpleNet":
-        self.module.eval().model.load_state_dict(torch.load(path))
+        self.module.eval().model.load_state_dict(torch.load(path, DEVICE))
         return self
 
     def maps(self, pixels: np.ndarray) -> list[np.ndarray]:

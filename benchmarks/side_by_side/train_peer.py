@@ -1,4 +1,4 @@
-"""Train a peer on a set's train split alone, on the CPU, for a set time.
+"""Train a peer on a set's train split alone, for a set time, on a GPU if there is one.
 
 python -m benchmarks.side_by_side.train_peer DATA/steel PEERS --model yolo26n-seg --minutes 24
 
@@ -18,8 +18,10 @@ import typer
 import yaml
 from torch.utils._pytree import tree_map_only
 
-from benchmarks.side_by_side.squares import Squares, mixed_precision
+from benchmarks.side_by_side.squares import DEVICE, GPU_BATCH, Squares, mixed_precision
 from benchmarks.side_by_side.ultralytics_offline import MODELS, import_ultralytics
+
+_BATCH = 8 if DEVICE.type == "cpu" else GPU_BATCH
 
 
 def write_dataset(squares: Squares, folder: Path, semantic: bool) -> Path:
@@ -54,9 +56,10 @@ def train_yolo(squares: Squares, minutes: float, weights: Path | None, out: Path
             time=minutes / 60,
             epochs=10,  # from which it picks its optimiser, though the time ends the run
             imgsz=squares.side,
-            device="cpu",
-            batch=8,
-            nbs=8,
+            device=DEVICE.type,
+            workers=4,  # which it ignores on the CPU
+            batch=_BATCH,
+            nbs=_BATCH,
             warmup_epochs=0.3,
             flipud=0.5,
             cache=True,
@@ -71,8 +74,9 @@ def train_yolo(squares: Squares, minutes: float, weights: Path | None, out: Path
 
 
 def _speed_up(trainer) -> None:
-    """No time on validation, and convolutions in the precision and layout that ours get."""
-    trainer.validate, trainer.final_eval = lambda: ({}, 0), lambda: None
+    """No validation, one save at the end, and the precision and layout that our layers get."""
+    trainer.validate, trainer.read_results_csv = lambda: ({}, 0), dict
+    trainer.final_eval, trainer.save_model = trainer.save_model, lambda: False
     predict = trainer.model.to(memory_format=torch.channels_last).predict
 
     def quickly(images):
@@ -110,6 +114,7 @@ def main(
     record = {
         "start": start,
         "minutes": minutes,
+        "device": DEVICE.type,
         "side": squares.side,
         "squares_seen": seen,
         "core_minutes": round((time.process_time() - started) / 60, 1),
