@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from edge_app.sources.shot import Shot
+from edge_app.system.memory_file import memory_file
 
 _SLOTS = 8
 _SLOT_BYTES = 1 << 32  # sparse: a slot takes only the memory that its frames touch
@@ -31,7 +32,7 @@ class Channel:
     def pair(cls) -> tuple["Channel", tuple[int, int]]:
         """The parent's end, and the descriptors from which the child makes its own."""
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        memory = os.memfd_create("lineguard-frames")
+        memory = memory_file("lineguard-frames")
         return cls(ours.detach(), memory), (theirs.detach(), os.dup(memory))
 
     def send(self, message: object) -> None:

@@ -12,6 +12,7 @@ import cv2
 
 from edge_app.sources.settings import Kind, SourceSettings
 from edge_app.system.errors import LineguardError
+from edge_app.system.memory_file import memory_file
 
 _COMPLAINT = re.compile(r"^\[[^]]+ @ 0x[0-9a-f]+\].*", re.MULTILINE)
 _ABOUT_METADATA = re.compile(r"\bSEI\b|APP fields|swscaler")
@@ -25,7 +26,7 @@ class DecoderLog:
     """Takes over the capture process's stderr, to hear what native code prints during a call."""
 
     def __init__(self) -> None:
-        self._memory = os.memfd_create("lineguard-decoder")
+        self._memory = memory_file("lineguard-decoder")
         self._stderr = os.dup(2)
 
     def __enter__(self) -> "DecoderLog":
