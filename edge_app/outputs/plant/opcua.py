@@ -8,12 +8,13 @@ from contextlib import asynccontextmanager
 from datetime import datetime, timezone
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from asyncua import Server, ua
 from asyncua.crypto.permission_rules import User, UserRole
 from asyncua.server.address_space import AddressSpace, AttributeService
 from asyncua.server.internal_server import InternalServer
+from asyncua.server.internal_session import InternalSession
 from asyncua.server.user_managers import UserManager
 from cryptography import x509
 
@@ -27,6 +28,7 @@ from edge_app.outputs.plant.signals import (
     STATUS,
     BadCommand,
     Kind,
+    Signal,
     Value,
     WrongType,
 )
@@ -57,6 +59,20 @@ _REFUSALS = {
     BadCommand: ua.StatusCodes.BadOutOfRange,
 }
 _ANONYMOUS = User()
+_NodeAttributes = ua.ObjectAttributes | ua.VariableAttributes
+
+
+class _Role(NamedTuple):
+    node_class: ua.NodeClass
+    definition: int
+    reference: int  # from its parent
+
+
+_OBJECT = _Role(ua.NodeClass.Object, ua.ObjectIds.BaseObjectType, ua.ObjectIds.Organizes)
+_FOLDER = _Role(ua.NodeClass.Object, ua.ObjectIds.FolderType, ua.ObjectIds.HasComponent)
+_VARIABLE = _Role(
+    ua.NodeClass.Variable, ua.ObjectIds.BaseDataVariableType, ua.ObjectIds.HasComponent
+)
 
 
 class _Logins(UserManager):
@@ -82,8 +98,10 @@ class _Logins(UserManager):
 
 
 class _Internals(InternalServer):
-    def lookup_external_session(self, auth_token: ua.NodeId) -> None:
+    def lookup_external_session(self, auth_token: ua.NodeId) -> InternalSession | None:
         """A new connection gets a new session, never an old one's rights or queued values."""
+        session = super().lookup_external_session(auth_token)
+        return None if session and session.is_activated() else session
 
 
 class _Attributes(AttributeService):
@@ -158,16 +176,31 @@ class OpcUaServer(PolledServer):
         return uri
 
     async def _add_variables(self, server: Server) -> None:
-        self._namespace = index = await server.register_namespace(NAMESPACE)
-        root = await server.nodes.objects.add_object(self._node("lineguard"), f"{index}:lineguard")
+        """By the standard's AddNodes: asyncua's shortcuts differ between JetPack's 2 and 3."""
+        self._namespace = await server.register_namespace(NAMESPACE)
+        root = self._item("lineguard", server.nodes.objects.nodeid, _OBJECT, ua.ObjectAttributes())
+        items = [root]
         folders = {"Status": STATUS, "Result": RESULT, "Commands": COMMANDS, "Grade": GRADE}
         for title, signals in folders.items():
-            folder = await root.add_folder(self._node(title), f"{index}:{title}")
-            for name, signal in signals.items():
-                node = await folder.add_variable(
-                    self._node(name), f"{index}:{name}", signal.zero, _TYPES[signal.kind]
-                )
-                await node.set_writable(signals is COMMANDS)
+            items.append(self._item(title, root.RequestedNewNodeId, _FOLDER, ua.ObjectAttributes()))
+            items += [
+                self._item(name, self._node(title), _VARIABLE, _scalar(signal, signals is COMMANDS))
+                for name, signal in signals.items()
+            ]
+        for added in await server.iserver.isession.add_nodes(items):
+            added.StatusCode.check()
+
+    def _item(
+        self, name: str, parent: ua.NodeId, role: _Role, attributes: _NodeAttributes
+    ) -> ua.AddNodesItem:
+        attributes.DisplayName = attributes.Description = ua.LocalizedText(name)
+        item = ua.AddNodesItem()
+        item.RequestedNewNodeId, item.ParentNodeId = self._node(name), parent
+        item.BrowseName = ua.QualifiedName(name, self._namespace)
+        item.NodeClass, item.NodeAttributes = role.node_class, attributes
+        item.TypeDefinition = ua.NodeId(ua.Int32(role.definition))
+        item.ReferenceTypeId = ua.NodeId(ua.Int32(role.reference))
+        return item
 
     def _node(self, name: str) -> ua.NodeId:
         return ua.NodeId(ua.String(name), ua.Int16(self._namespace))
@@ -188,12 +221,13 @@ class OpcUaServer(PolledServer):
         values = {}
         for write in writes:
             node, given = write.NodeId, write.Value
-            known = node.NamespaceIndex == self._namespace and node.Identifier in COMMANDS
+            name = str(node.Identifier)
+            known = name in COMMANDS and node == self._node(name)
             if not known or write.AttributeId != ua.AttributeIds.Value or write.IndexRange:
                 return ua.StatusCodes.BadNotWritable
             value = given.Value.Value if given.Value else None
-            is_text = COMMANDS[node.Identifier].kind is Kind.TEXT
-            values[node.Identifier] = "" if value is None and is_text else value
+            is_text = COMMANDS[name].kind is Kind.TEXT
+            values[name] = "" if value is None and is_text else value
         settings = self._settings
         client = Client(user, user in settings.controllers, user in settings.profile_clients)
         try:
@@ -203,6 +237,16 @@ class OpcUaServer(PolledServer):
             return _REFUSALS[type(error)]
         await self._refresh()
         return ua.StatusCodes.Good
+
+
+def _scalar(signal: Signal, writable: bool) -> ua.VariableAttributes:
+    kind, attributes = _TYPES[signal.kind], ua.VariableAttributes()
+    attributes.Value = ua.Variant(signal.zero, kind)
+    attributes.DataType = ua.NodeId(ua.Int32(kind.value))
+    attributes.ValueRank, attributes.ArrayDimensions = ua.ValueRank.Scalar, None
+    access = ua.AccessLevel.CurrentRead.mask | writable * ua.AccessLevel.CurrentWrite.mask
+    attributes.AccessLevel = attributes.UserAccessLevel = ua.Byte(access)
+    return attributes
 
 
 def _format(path: Path) -> str:

@@ -127,9 +127,20 @@ class OpcUaPlc(Plc):
     def write(self, **commands):
         types = {"flag": "Boolean", "word": "UInt16", "long": "Int32", "text": "String"}
         types |= {"int16": "Int16", "int32": "Int32"}
-        values = [ua.Variant(v, ua.VariantType[types[MAP[k][1]]]) for k, v in commands.items()]
+        self.write_variants(
+            {k: ua.Variant(v, ua.VariantType[types[MAP[k][1]]]) for k, v in commands.items()}
+        )
+
+    def write_variants(self, variants):
+        """In one Write request."""
+        writes = [
+            ua.WriteValue(self.nodes[name].nodeid, ua.AttributeIds.Value, Value=ua.DataValue(value))
+            for name, value in variants.items()
+        ]
         try:
-            self.client.write_values([self.nodes[name] for name in commands], values)
+            request = self.client.aio_obj.uaclient.write(ua.WriteParameters(writes))
+            for status in self.client.tloop.post(request):
+                status.check()
         except ua.UaStatusCodeError as error:
             raise Refused(error.code) from error
 
@@ -287,7 +298,9 @@ def stalled_opcua_client(port):
     """It subscribes to every signal, and then its own loop freezes."""
     with closing(OpcUaPlc(port)) as plc:
         handler = SimpleNamespace(datachange_notification=lambda *_: None)
-        plc.client.create_subscription(10, handler).subscribe_data_change(list(plc.nodes.values()))
+        subscription = plc.client.create_subscription(10, handler)
+        for node in plc.nodes.values():
+            subscription.subscribe_data_change(node)
         thaw = threading.Event()
         plc.client.tloop.loop.call_soon_threadsafe(thaw.wait)
         try:

@@ -1,8 +1,9 @@
+import asyncio
 from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
-from asyncua import ua
+from asyncua import Client, ua
 
 from edge_app.system.errors import LineguardError
 from tests.edge_app.outputs.plant.plcs import (
@@ -63,13 +64,32 @@ def test_a_subscriber_hears_results_while_another_client_is_stalled(tmp_path):
 def test_a_wrong_type_and_a_wrong_value_are_told_apart(tmp_path):
     with line("opcua", tmp_path) as rig:
         for name, value, answer in (
-            ("trigger", ua.Variant("7"), "BadTypeMismatch"),
-            ("trigger", ua.Variant(7.0), "BadTypeMismatch"),
-            ("part_id", ua.Variant(7), "BadTypeMismatch"),
-            ("trigger", ua.Variant(70_000), "BadOutOfRange"),
+            ("trigger", ua.Variant("7", ua.VariantType.String), "BadTypeMismatch"),
+            ("trigger", ua.Variant(7.0, ua.VariantType.Double), "BadTypeMismatch"),
+            ("part_id", ua.Variant(7, ua.VariantType.Int64), "BadTypeMismatch"),
+            ("trigger", ua.Variant(70_000, ua.VariantType.Int64), "BadOutOfRange"),
         ):
-            with pytest.raises(ua.UaStatusCodeError, match=answer):
-                rig.plc.nodes[name].write_value(value)
+            with pytest.raises(Refused, match=str(getattr(ua.StatusCodes, answer))):
+                rig.plc.write_variants({name: value})
+
+
+def test_a_new_connection_cannot_resume_a_session(tmp_path):
+    async def resume(url, token):
+        client = Client(url)
+        await client.connect_sessionless()
+        try:
+            client.uaclient.session.restore_authentication_token(token)
+            await client.uaclient.activate_session(ua.ActivateSessionParameters())
+        finally:
+            client.disconnect_socket()
+
+    with line("opcua", tmp_path) as rig:
+        first = rig.plc.client.aio_obj
+        with pytest.raises(ua.uaerrors.BadSessionIdInvalid):
+            asyncio.run(
+                resume(first.server_url.geturl(), first.uaclient.session.authentication_token)
+            )
+        carry_parts(rig, 1)
 
 
 def test_a_missing_certificate_is_a_clear_error(tmp_path):
