@@ -1,5 +1,6 @@
 # `make demo` and `make test` do all their own set-up.
-PYTHON ?= python3
+# The newest Python that ONNX Runtime is built for, or on a machine without it the system's.
+PYTHON ?= $(or $(shell command -v python$(file <.python-version)),python3)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 # The tests use a real broker, browser, RTSP server, GigE library and systemd.
@@ -7,7 +8,7 @@ APT_PACKAGES := chromium ffmpeg gcc gir1.2-gst-rtsp-server-1.0 gstreamer1.0-plug
 	gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-plugins-ugly \
 	libaravis-0.8-0 libc6-dev mosquitto openssl python3-gi python3-opencv systemd
 
-.PHONY: demo test lint test-station test-install test-aarch64 test-jetpack-install system-packages
+.PHONY: demo test lint test-station test-gstreamer test-install test-aarch64 test-jetpack-install system-packages
 
 demo: .venv/.base
 	.venv/bin/lineguard demo $(ARGS)
@@ -25,6 +26,10 @@ lint: .venv/.dev
 PYTHON310 ?= python3.10
 test-station: system-packages .venv-station/.test
 	.venv-station/bin/pytest tests/edge_app $(ARGS)
+
+# Debian's OpenCV, which has GStreamer, is built for Debian's Python.
+test-gstreamer: system-packages .venv-debian/.test
+	.venv-debian/bin/pytest tests/edge_app/sources/test_gstreamer.py $(ARGS)
 
 test-install:
 	PYTHON=$(PYTHON) .ci/install-check
@@ -54,6 +59,11 @@ system-packages:
 .venv/.dev: pyproject.toml | .venv/bin/pip
 	.venv/bin/pip install -q -e '.[dev]'
 	touch $@ .venv/.base
+
+.venv-debian/.test: pyproject.toml | .venv/.dev
+	/usr/bin/python3 -m venv --without-pip .venv-debian
+	.venv/bin/pip --python .venv-debian/bin/python install -q -e '.[test]'
+	touch $@
 
 .venv-station/.test: pyproject.toml
 	$(PYTHON310) -m venv .venv-station

@@ -1,12 +1,10 @@
 """aarch64-check's steps, in its scratch folder. This Python is the workstation."""
 
-import compileall
 import json
 import os
 import sqlite3
 import subprocess
 import sys
-import sysconfig
 from contextlib import closing
 from importlib import import_module
 from pathlib import Path
@@ -82,12 +80,12 @@ def compile_what_was_imported() -> None:
     """Bytecode suits any processor, and the emulator would take ten times as long over it."""
     for module in ("edge_app.sources.worker", "edge_app.commands.doctor.station"):
         import_module(module)
-    roots = Path("site"), Path(f"root/usr/lib/python{sysconfig.get_python_version()}")
-    for module in list(sys.modules):
-        stem = module.replace(".", "/")
-        for file in (root / (stem + end) for root in roots for end in (".py", "/__init__.py")):
-            if file.is_file():
-                compileall.compile_file(file, quiet=1)
+    roots = Path("site"), *Path("root/usr/lib").glob("python3.*")
+    stems = [module.replace(".", "/") for module in sys.modules]
+    files = [root / (s + end) for root in roots for s in stems for end in (".py", "/__init__.py")]
+    # Debian's Python on this side is of the emulated one's version.
+    command = ["/usr/bin/python3", "-m", "compileall", "-q", *filter(Path.is_file, files)]
+    subprocess.run(command, check=True)
 
 
 def switch_cores_off() -> None:

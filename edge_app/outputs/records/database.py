@@ -45,7 +45,7 @@ class Database:
 
     def write(self, folder: Path, patience: float = 1) -> sqlite3.Connection:
         """A commit survives a kill at once, and a power cut from the next flush."""
-        connection = sqlite3.connect(folder / self.file, patience, check_same_thread=False)
+        connection = sqlite3.connect(folder / self.file, timeout=patience, check_same_thread=False)
         try:
             taken = self.format(connection, folder)
             if not taken:

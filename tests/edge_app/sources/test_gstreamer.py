@@ -33,7 +33,7 @@ def _gstreamer(tmp_path, monkeypatch):
         return
     module = next(DEBIAN.glob(f"cv2.{sys.implementation.cache_tag}-*.so"), None)
     if module is None:
-        pytest.skip("needs Debian's python3-opencv, for this version of Python")
+        pytest.skip("Debian's OpenCV is for another Python: run `make test-gstreamer`")
     for part in (module, DEBIAN / "numpy"):
         (tmp_path / part.name).symlink_to(part)
     monkeypatch.syspath_prepend(tmp_path)

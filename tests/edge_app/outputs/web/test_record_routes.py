@@ -84,7 +84,10 @@ def test_search_review_and_summary_on_a_running_station(tmp_path):
 
         png = http.get("/api/outcomes/1/evidence?camera=camera&full=true&overlay=false").content
         assert (cv2.imdecode(np.frombuffer(png, np.uint8), 0) == scratched(0)).all()
-        with closing(sqlite3.connect(tmp_path / "data/evidence.sqlite", 60)) as other, other:
+        with (
+            closing(sqlite3.connect(tmp_path / "data/evidence.sqlite", timeout=60)) as other,
+            other,
+        ):
             other.execute("DELETE FROM evidence WHERE sequence = 4")
             other.execute("INSERT INTO removed VALUES (4, 'camera')")
         answers = [http.get(f"/api/outcomes/{n}/evidence?camera=camera") for n in (2, 3, 4)]
