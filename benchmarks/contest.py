@@ -63,6 +63,14 @@ def race(
     return laps
 
 
+def overlapped(inspector: Inspector, profile: Profile, frames: Sequence[np.ndarray]) -> float:
+    """Mean milliseconds a frame, with several in flight."""
+    time.sleep(SETTLE_SECONDS)
+    began = time.perf_counter()
+    count = sum(1 for _ in inspector.inspect_all(frames, profile))
+    return 1000 * (time.perf_counter() - began) / count
+
+
 def _verdict(contender: Contender, pixels: np.ndarray) -> Verdict:
     try:
         return contender(pixels).verdict

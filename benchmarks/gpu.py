@@ -1,6 +1,6 @@
 """The torch backend against stock torchvision on a GPU, and how far fp16 moves each risk.
 
-    python -m benchmarks.gpu SHARED [--steel-model MODEL] [--tile-model MODEL]
+    python -m benchmarks.gpu SHARED [--steel-model FILE] [--tile-model FILE] [--fabric-model FILE]
 
 SHARED holds data/ and models/. Times run from a frame in host memory to its verdict, so they take
 in both copies; the backend's own time, copies included, is given too.
@@ -20,11 +20,14 @@ from benchmarks.contest import (
     STEEL_SIZE,
     Entry,
     name_of,
+    overlapped,
     race,
     stock_checkpoint,
     through_api,
 )
+from benchmarks.line_bundle import line_bundle
 from benchmarks.mixed_stream import stream
+from benchmarks.streams import LINE, WORST_CASE, line_stream
 from benchmarks.tables import print_table
 from calibration_tool.calibration.bundles import calibrate_bundle
 from calibration_tool.calibration.frame_sets import DatasetFrames
@@ -32,6 +35,8 @@ from calibration_tool.calibration.scoring import Scorer
 from calibration_tool.evaluation.results import evaluate_profile
 from calibration_tool.labels import LabelOptions
 from edge_app.backends.torch_cuda import TorchCuda
+from edge_app.inspection.verdicts import Verdict
+from edge_app.inspector import Inspector
 from edge_app.model.bundle import Bundle
 from edge_app.model.profiles import Goal
 from export.camera import Camera
@@ -41,6 +46,7 @@ from export.training.checkpoint import load_checkpoint
 _FRAMES = 50
 _STEEL_GOALS = [("fnr", 0.05), ("fnr", 0.1), ("fnr", 0.2), ("fdr", 0.2), ("escape", 0.05)]
 _TILE_GOALS = [("fnr", 0.2), ("escape", 0.2), ("false-reject", 0.1)]
+_FABRIC_GOALS = [("fnr", 0.1), ("escape", 0.1), ("false-reject", 0.05)]
 
 
 def speeds(name: str, entry: Entry, data: Path) -> Iterator[list[object]]:
@@ -51,11 +57,9 @@ def speeds(name: str, entry: Entry, data: Path) -> Iterator[list[object]]:
                 "ours": through_api(inspector),
                 "stock": stock.contender(eager, inspector, entry.profile),
             }
-            for share in (0.02, 1):
+            for share in (LINE, WORST_CASE):
                 frames = stream(data, size, share, _FRAMES)
-                race(
-                    contenders, frames, _FRAMES
-                )  # stock's cuDNN plans anew for each count of boxes
+                race(contenders, frames, _FRAMES)  # stock's cuDNN plans for each count of boxes
                 ours, theirs = race(contenders, frames, turn=25).values()
                 tiles = inspector.prepare(frames[0])[1]
                 yield [
@@ -66,6 +70,34 @@ def speeds(name: str, entry: Entry, data: Path) -> Iterator[list[object]]:
                     f"{1000 * timeit(partial(inspector.infer, tiles), number=50) / 50:.2f}",
                     f"{ours.mean:.2f}",
                     f"{np.percentile(ours.milliseconds, 99):.2f}",
+                    f"{theirs.mean:.1f}",
+                    f"{theirs.mean / ours.mean:.1f}×",
+                ]
+
+
+def line_speeds(model: Path, labelled: Path, folder: Path) -> Iterator[list[object]]:
+    """A set's own frames under its default profile, in two stages and in one."""
+    checkpoint = load_checkpoint(model)
+    eager = stock.eager(checkpoint.network, "cuda")
+    for name, two_stage in (("two", True), ("one", False)):
+        export_checkpoint(checkpoint, folder / name, Camera(), two_stage=two_stage)
+        bundle = line_bundle(model, labelled, None, folder / name)
+        with Inspector.open(bundle.path, backend="torch") as inspector:
+            profile = inspector.profile()
+            contenders = {
+                "ours": partial(inspector.inspect, profile=profile),
+                "stock": stock.contender(eager, inspector, profile),
+            }
+            for share in (LINE, WORST_CASE):
+                frames = list(line_stream(labelled, _FRAMES, share))
+                race(contenders, frames, _FRAMES)
+                ours, theirs = race(contenders, frames, turn=25).values()
+                yield [
+                    name,
+                    f"{share:.0%}",
+                    f"{1 - ours.verdicts[Verdict.PASS] / len(frames):.0%}",
+                    f"{ours.mean:.2f}",
+                    f"{overlapped(inspector, profile, frames * 4):.2f}",
                     f"{theirs.mean:.1f}",
                     f"{theirs.mean / ours.mean:.1f}×",
                 ]
@@ -97,8 +129,13 @@ def risks(
         yield [name, goal.name, f"{full:.4f}", f"{moved:.4f}", f"{moved - full:+.4f}", f"{own:.4f}"]
 
 
-def main(shared: Path, steel_model: Path | None = None, tile_model: Path | None = None) -> None:
-    """The models are checkpoints from `lineguard train` on steel/train and tile/train."""
+def main(
+    shared: Path,
+    steel_model: Path | None = None,
+    tile_model: Path | None = None,
+    fabric_model: Path | None = None,
+) -> None:
+    """The models are checkpoints from `lineguard train` on each set's train split."""
     print(TorchCuda.runtime("fp16"))
     data = shared / "data"
     checkpoints = {"stock checkpoint": stock_checkpoint(shared)}
@@ -127,6 +164,20 @@ def main(shared: Path, steel_model: Path | None = None, tile_model: Path | None 
             bundle = export_checkpoint(load_checkpoint(tile_model), out, Camera()).bundle
             options = LabelOptions(mask_threshold=127)
             risk_rows += risks("default model, tile", bundle, data / "tile", _TILE_GOALS, options)
+        if fabric_model:
+            rows = list(line_speeds(fabric_model, data / "fabric", Path(scratch)))
+            header = [
+                "Stages",
+                "Defective",
+                "Stopped",
+                "Mean ms",
+                "Overlapped",
+                "Stock ms",
+                "Ratio",
+            ]
+            print_table("Fabric, from frame to verdict", header, rows)
+            bundle = Bundle.open(Path(scratch, "two"))
+            risk_rows += risks("default model, fabric", bundle, data / "fabric", _FABRIC_GOALS)
     header = ["Model", "Profile", "fp32", "fp16, same threshold", "Moved by", "fp16, own threshold"]
     print_table("Risk on the test split", header, risk_rows)
 

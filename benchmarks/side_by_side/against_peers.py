@@ -4,7 +4,6 @@ import hashlib
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.contest import SETTLE_SECONDS, name_of
+from benchmarks.contest import name_of, overlapped
 from benchmarks.line_bundle import line_bundle
 from benchmarks.side_by_side.loop import Loop
 from benchmarks.side_by_side.peer import Peer
@@ -139,19 +138,12 @@ def _race(
             for _ in range(_ROUNDS):
                 single.spell(_SPELL_SECONDS, least)
                 count = max(least, round(1000 * _SPELL_SECONDS / single.mean))
-                api.append(_overlapped(inspector, profile, list(islice(endless, count))))
+                api.append(overlapped(inspector, profile, list(islice(endless, count))))
                 run.append(1000 / station.rate(count * api[-1] / 1000))
                 for peer in peers.values():
                     peer.spell(_SPELL_SECONDS)
     means = statistics.mean(api), statistics.mean(run)
     return Heat(line, share, len(frames), *means, single, station.report, peers)
-
-
-def _overlapped(inspector: Inspector, profile: Profile, frames: Sequence[np.ndarray]) -> float:
-    time.sleep(SETTLE_SECONDS)
-    began = time.perf_counter()
-    count = sum(1 for _ in inspector.inspect_all(frames, profile))
-    return 1000 * (time.perf_counter() - began) / count
 
 
 def _print_rates(heats: Sequence[Heat]) -> None:

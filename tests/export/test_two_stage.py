@@ -12,32 +12,22 @@ from edge_app.backends.torch_graph import TorchGraph
 from edge_app.backends.two_stage import TwoStage
 from edge_app.inspector import Inspector
 from edge_app.model.bundle import Bundle
-from edge_app.model.preprocessing import Preprocessing
 from edge_app.system.errors import LineguardError, NotInspected
 from export.camera import Camera
 from export.graph import FixedGraph
 from export.pipeline import export_checkpoint
-from export.spreading import Spreading
-from export.training.checkpoint import Checkpoint
 from export.two_stage import TwoStageGraph
 from tests import tensorrt_rtx
 from tests.edge_app.backends.test_gpu_queue import build, gpu  # noqa: F401
 from tests.export import dark_spots
+from tests.export.dark_spots import FRAME, TILE, checkpoint
 from tests.torch_threads import one_torch_thread  # noqa: F401
-
-FRAME, TILE = (2016, 256), (1024, 256)
-
-
-def checkpoint(spreading=None):
-    settings = Preprocessing(frame_size=FRAME, input_size=TILE, colour="grey")
-    return Checkpoint(dark_spots.build(), "stand-in", ("a", "b"), settings, spreading=spreading)
 
 
 @pytest.fixture(scope="module")
 def bundles(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stages")
-    spreading = Spreading(share=0.1, slope=0.03)
-    two = export_checkpoint(checkpoint(spreading), folder / "two", Camera(tile=TILE)).bundle
+    two = dark_spots.spreading_bundle(folder / "two")
     return Bundle.create(folder / "one", two.model, two.contents()[0]), two
 
 
@@ -79,18 +69,10 @@ def test_only_a_crowded_tile_is_scored_whole(bundles, backend):
 
 
 def test_frames_in_flight_on_a_gpu_each_get_their_own_crowded_tiles(bundles, gpu):  # noqa: F811
-    bundle, maps = bundles[1], []
-    spots = [[(x, 40) for x in range(left, left + 800, 100)] for left in (20, 1100)]
-    frames = [dark_spots.frame(FRAME, each)[0] for each in (*spots, [(300, 150)], spots[0])]
+    bundle = bundles[1]
     for graph in bundle.graphs("fp32"):
         build(graph)
-    for backend in ("tensorrt", "onnxruntime"):
-        with Inspector(bundle, fastest_runtime(bundle, backend, "fp32")) as inspector:
-            scores = list(inspector.score_all(frames))
-        maps.append([each.values for each in scores])
-        whole = [["crowded" not in tile for tile in each.outputs] for each in scores]
-        assert whole == [[True, False], [False, True], [False, False], [True, False]]
-    np.testing.assert_allclose(*maps, atol=1e-5)
+    dark_spots.check_frames_in_flight(bundle, fastest_runtime(bundle, "tensorrt", "fp32"), 1e-5)
 
 
 @pytest.mark.parametrize(("tiles", "tried"), [("a", ["a"]), ("abc", ["a", "ab"])])

@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 from calibration_tool.calibration.parity import difference
+from edge_app.backends import gpu as queueing
 from edge_app.backends import tensorrt
 from edge_app.backends.nvidia import driver_installed
 from edge_app.backends.onnxruntime import OnnxRuntime
@@ -26,7 +27,8 @@ from edge_app.inspector import Inspector
 from edge_app.model.bundle import Budgets, Bundle, Graph
 from edge_app.system.errors import NotInspected, Reason
 from edge_app.system.images import read_image
-from tests.stand_ins import contrast_bundle
+from tests.edge_app.backends.test_gpu_queue import SIZE, check_any_order, summarised
+from tests.stand_ins import contrast_bundle, contrast_graph
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not driver_installed(), reason="no NVIDIA GPU")]
 
@@ -60,10 +62,14 @@ def tiles(shared):
     return [np.broadcast_to(np.atleast_3d(read_image(p)), (1, 200, 200, 3)).copy() for p in paths]
 
 
-def load(backend, graph):
+def prepare(backend, graph):
     if backend is TensorRT:
         build_engine(graph, graph.name)
-    return closing(backend(graph, graph.name))
+    return graph
+
+
+def load(backend, graph):
+    return closing(backend(prepare(backend, graph), graph.name))
 
 
 def digest(results):
@@ -116,6 +122,25 @@ def test_a_tile_scores_the_same_alone_and_among_others(backend, stock, tiles):
         alone = [loaded.run([tile])[0] for tile in tiles]
         assert len({digest([outputs]) for outputs in alone}) == len(tiles)
         assert {digest(loaded.run(tiles)) for _ in range(20)} == {digest(alone)}
+
+
+@pytest.mark.parametrize("shelves", [3, 64])
+@pytest.mark.parametrize(("tiles", "edit"), [(1, summarised), (5, summarised), (5, bytes)])
+def test_frames_in_flight_keep_their_own_outputs(backend, monkeypatch, shelves, tiles, edit):
+    monkeypatch.setattr(queueing, "_MOST_SHELVES", shelves)
+    content = edit(contrast_graph(SIZE))
+    graph = Graph("fp32", content, hashlib.sha256(content).hexdigest(), tiles)
+    check_any_order(backend(prepare(backend, graph), "fp32"), graph)
+
+
+def test_two_stages_and_spreading_score_as_on_the_cpu(backend, tmp_path):
+    from tests.export import dark_spots
+
+    bundle = dark_spots.spreading_bundle(tmp_path / "bundle")
+    for precision, tolerance in (("fp32", 1e-5), ("fp16", 0.01)):
+        for graph in bundle.graphs(precision):
+            prepare(backend, graph)
+        dark_spots.check_frames_in_flight(bundle, backend.runtime(precision), tolerance)
 
 
 def test_torch_scores_the_same_in_another_process(stock, tiles, tmp_path):
