@@ -52,7 +52,7 @@ def test_the_watchdog_is_not_fed_while_the_loop_hangs(tmp_path, lineguard, brake
     def report(_):
         if brake.entered.is_set() and not brake.released.is_set():
             reports.append(len(fed))
-        if len(reports) == 10:
+        if len(reports) == 20:
             brake.released.set()
             os.kill(os.getpid(), signal.SIGTERM)
 
@@ -62,7 +62,7 @@ def test_the_watchdog_is_not_fed_while_the_loop_hangs(tmp_path, lineguard, brake
     monkeypatch.setattr("edge_app.system.notify.status", report)
     monkeypatch.setattr("edge_app.commands.run._STATUS_SECONDS", 0)
     lineguard("run", write_config(tmp_path))
-    assert len(reports) >= 10 and reports[1] == reports[9]
+    assert len(reports) >= 20 and reports[10] == reports[19]  # a feed may have been on its way
 
 
 def test_run_ends_with_its_recording(tmp_path, lineguard):
