@@ -17,13 +17,14 @@ import typer
 
 from benchmarks import stock
 from benchmarks.contest import (
+    GOAL,
     STEEL_SIZE,
     Entry,
+    Laps,
     name_of,
     overlapped,
     race,
     stock_checkpoint,
-    through_api,
 )
 from benchmarks.line_bundle import line_bundle
 from benchmarks.mixed_stream import stream
@@ -38,7 +39,7 @@ from edge_app.backends.torch_cuda import TorchCuda
 from edge_app.inspection.verdicts import Verdict
 from edge_app.inspector import Inspector
 from edge_app.model.bundle import Bundle
-from edge_app.model.profiles import Goal
+from edge_app.model.profiles import Goal, Profile
 from export.camera import Camera
 from export.pipeline import export_checkpoint
 from export.training.checkpoint import load_checkpoint
@@ -49,18 +50,26 @@ _TILE_GOALS = [("fnr", 0.2), ("escape", 0.2), ("false-reject", 0.1)]
 _FABRIC_GOALS = [("fnr", 0.1), ("escape", 0.1), ("false-reject", 0.05)]
 
 
+def race_stock(
+    inspector: Inspector, profile: Profile, eager: stock.Infer, frames: list[np.ndarray]
+) -> list[Laps]:
+    """Our laps, and stock's on the same tiles."""
+    contenders = {
+        "ours": partial(inspector.inspect, profile=profile),
+        "stock": stock.contender(eager, inspector, profile),
+    }
+    race(contenders, frames, _FRAMES)  # stock's cuDNN plans for each count of boxes
+    return list(race(contenders, frames, turn=25).values())
+
+
 def speeds(name: str, entry: Entry, data: Path) -> Iterator[list[object]]:
     eager = stock.eager(entry.checkpoint.network, "cuda")
     for size in (STEEL_SIZE, (1600, 256)):
         with entry.open(size) as inspector:
-            contenders = {
-                "ours": through_api(inspector),
-                "stock": stock.contender(eager, inspector, entry.profile),
-            }
+            profile = inspector.profile(GOAL.name)
             for share in (LINE, WORST_CASE):
                 frames = stream(data, size, share, _FRAMES)
-                race(contenders, frames, _FRAMES)  # stock's cuDNN plans for each count of boxes
-                ours, theirs = race(contenders, frames, turn=25).values()
+                ours, theirs = race_stock(inspector, profile, eager, frames)
                 tiles = inspector.prepare(frames[0])[1]
                 yield [
                     name,
@@ -84,14 +93,9 @@ def line_speeds(model: Path, labelled: Path, folder: Path) -> Iterator[list[obje
         bundle = line_bundle(model, labelled, None, folder / name)
         with Inspector.open(bundle.path, backend="torch") as inspector:
             profile = inspector.profile()
-            contenders = {
-                "ours": partial(inspector.inspect, profile=profile),
-                "stock": stock.contender(eager, inspector, profile),
-            }
             for share in (LINE, WORST_CASE):
                 frames = list(line_stream(labelled, _FRAMES, share))
-                race(contenders, frames, _FRAMES)
-                ours, theirs = race(contenders, frames, turn=25).values()
+                ours, theirs = race_stock(inspector, profile, eager, frames)
                 yield [
                     name,
                     f"{share:.0%}",
