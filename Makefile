@@ -60,7 +60,7 @@ system-packages:
 	.venv/bin/pip install -q -e '.[dev]'
 	touch $@ .venv/.base
 
-.venv-debian/.test: pyproject.toml | .venv/.dev
+.venv-debian/.test: pyproject.toml | .venv/bin/pip
 	/usr/bin/python3 -m venv --without-pip .venv-debian
 	.venv/bin/pip --python .venv-debian/bin/python install -q -e '.[test]'
 	touch $@
